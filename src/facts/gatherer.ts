@@ -1,7 +1,7 @@
 // Gathers what the rules need to know about a PV. The webhook, the sweeper and the commands all ask here.
 
 import type { Config } from '../config.ts'
-import { keyOf, type NamespacedName } from '../formats/wire.ts'
+import { keyOf, type Identity, type NamespacedName } from '../formats/wire.ts'
 import type { Api } from '../kube/api.ts'
 import { CLAIMS, CLASSES, NAMESPACES } from '../kube/resources.ts'
 import type { Store } from '../kube/store.ts'
@@ -81,9 +81,11 @@ export class Gatherer {
     })
   }
 
-  async claim({ namespace, name }: NamespacedName): Promise<Claim | undefined> {
+  async claim({ namespace, name }: NamespacedName): Promise<(Claim & Identity) | undefined> {
     const claim = await this.api.find<PersistentVolumeClaim>(CLAIMS, { namespace, name })
-    return claim && readClaim(claim, this.config)
+    return (
+      claim && { ...readClaim(claim, this.config), resourceVersion: claim.metadata.resourceVersion ?? '' }
+    )
   }
 
   async namespace(name: string, { live = false } = {}): Promise<Namespace | undefined> {

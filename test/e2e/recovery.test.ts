@@ -2,14 +2,14 @@
 
 import { mkdirSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
-import t from 'tap'
+import t, { type Test } from 'tap'
 import { CLAIMS, NAMESPACES, PODS } from '../../src/kube/resources.ts'
 import { deployment, statefulSet } from '../sandbox/apps.ts'
 import { kind } from '../sandbox/controller.ts'
 import { run, succeeded } from '../sandbox/processes.ts'
 import { helm, pathTo } from '../sandbox/programs.ts'
 import { withStandIns } from '../sandbox/real-programs.ts'
-import { eventOn, ours, unique } from '../sandbox/volumes.ts'
+import { eventOn, ours, unique, type Volume } from '../sandbox/volumes.ts'
 import { until } from '../sandbox/waiting.ts'
 import { STATEFUL_SETS } from '../sandbox/workloads.ts'
 import { claimManifest, forEveryWrite, momentBetween, restoring } from './restoring.ts'
@@ -162,6 +162,44 @@ together(t, '--replace', t => {
     t.ok(await readsBack(old))
     t.equal(policyOf(await other.becomes('is Released', pv => pv.status.phase === 'Released')), 'Retain')
     t.ok(other.hasData)
+  })
+
+  /** The replacement claim names a Delete PV, which `bind` lets it have just before the restore's delete arrives. */
+  async function replaceRacing(t: Test, old: Volume, bind: () => Promise<Volume>) {
+    let late: Volume | undefined
+    const result = await intercepted([old.name, '--replace'], async (_, { method }) => {
+      if (method === 'DELETE') late ??= await bind()
+      return undefined
+    })
+    t.match(result, { code: 0 })
+    t.ok(await readsBack(old))
+    t.equal(policyOf(await late!.becomes('is Released', pv => pv.status.phase === 'Released')), 'Retain')
+    await sandbox.sweep()
+    t.ok(late!.hasData)
+  }
+
+  t.test('a claim that binds while its delete is on the way keeps that disk too', async t => {
+    const [old, name] = [await volumes.tombstone(), unique('late')]
+    await volumes.createClaim({ ...old.claim, volumeName: name })
+    await replaceRacing(t, old, async () => {
+      const annotations = ours({ protect: 'false' })
+      const late = await volumes.pv({ name, policy: 'Delete', annotations, spec: { claimRef: old.claim } })
+      await volumes.pvOf(old.claim)
+      t.equal(policyOf(await late.read()), 'Delete')
+      return late
+    })
+  })
+
+  t.test('so does one whose PV the binder has pointed at it, without telling the claim yet', async t => {
+    const old = await volumes.tombstone()
+    // Its class does not fit, so the binder leaves it to the test.
+    const spec = { claimRef: undefined, storageClassName: unique('class') }
+    const late = await volumes.pv({ policy: 'Delete', annotations: ours({ protect: 'false' }), spec })
+    const claimRef = await volumes.createClaim({ ...old.claim, volumeName: late.name })
+    await replaceRacing(t, old, async () => {
+      t.equal(policyOf(await late.patch({ spec: { claimRef } })), 'Retain')
+      return late
+    })
   })
 
   t.test('it works under a quota with no room to spare', async t => {

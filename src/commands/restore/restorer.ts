@@ -4,17 +4,18 @@ import { randomUUID } from 'node:crypto'
 import { messageOf, UserError } from '../../errors.ts'
 import type { Gatherer } from '../../facts/gatherer.ts'
 import { formatTime } from '../../formats/time.ts'
-import { keyOf } from '../../formats/wire.ts'
+import { keyOf, type Identity } from '../../formats/wire.ts'
 import type { Api } from '../../kube/api.ts'
 import { CLAIMS, NAMESPACES, PODS, PVS } from '../../kube/resources.ts'
 import { hasCode } from '../../kube/transport.ts'
 import { holds } from '../../pv/model/holders.ts'
 import { readPv } from '../../pv/model/read-pv.ts'
 import { RESTORED_AT, RESTORED_FROM } from '../../pv/model/settings.ts'
-import type { PersistentVolume, PersistentVolumeClaim } from '../../pv/model/shapes.ts'
+import type { PersistentVolume } from '../../pv/model/shapes.ts'
 import { volumeName } from '../../pv/model/twins.ts'
 import type { Claim, Pv } from '../../pv/model/views.ts'
 import {
+  goesTo,
   nextBindStep,
   objectionToBinding,
   reinstatement,
@@ -124,17 +125,14 @@ export class Restorer {
     }
   }
 
-  private async deleteClaim(claim: Claim): Promise<void> {
+  private async deleteClaim(claim: Claim & Identity): Promise<void> {
     if (this.replacements === MOST_REPLACEMENTS) {
       throw new UserError(
         `claim ${keyOf(claim)} keeps being created again for another PV than ${this.name}`,
         ['If its manifest has a volumeName, remove or correct that, and run the same command again.'],
       )
     }
-    // A claim that has bound since we judged it has a disk that is not protected yet.
-    const latest = await this.api.find<PersistentVolumeClaim>(CLAIMS, claim)
-    if (!latest || (latest.spec.volumeName ?? '') !== (claim.volumeName ?? '')) return
-    await this.api.delete(CLAIMS, { ...claim, resourceVersion: latest.metadata.resourceVersion })
+    await this.api.delete(CLAIMS, claim)
     this.replacements++
   }
 
@@ -164,9 +162,12 @@ export class Restorer {
   }
 
   /** The claim's PV, unless that is the one that we restore. */
-  private async otherVolumeOf({ volumeName: name, uid }: Claim, restored: string): Promise<Pv | undefined> {
-    const other = name && name !== restored ? await this.api.find<PersistentVolume>(PVS, { name }) : undefined
-    return other?.spec.claimRef?.uid === uid ? readPv(other) : undefined
+  private async otherVolumeOf(claim: Claim, restored: string): Promise<Pv | undefined> {
+    const name = claim.volumeName
+    const object =
+      name && name !== restored ? await this.api.find<PersistentVolume>(PVS, { name }) : undefined
+    const other = object && readPv(object)
+    return other && goesTo(claim, other) ? other : undefined
   }
 }
 

@@ -4,7 +4,13 @@
 // leaves a tombstone that no other claim can take. Only replacing a claim needs a reservation by name.
 
 import { PREFIX } from '../../formats/annotations.ts'
-import { keyOf, type KubeObject, type MergePatch, type NamespacedName } from '../../formats/wire.ts'
+import {
+  keyOf,
+  type Identity,
+  type KubeObject,
+  type MergePatch,
+  type NamespacedName,
+} from '../../formats/wire.ts'
 import { misfit } from '../model/holders.ts'
 import { isInScope, isManaged, isTerminating, pinOn, pinRecord } from '../model/kinds.ts'
 import { asAnnotations, recordsPatch } from '../model/records.ts'
@@ -28,8 +34,8 @@ export interface BindRequest {
 
 export interface TargetFacts {
   /** The claim that has the target's name. */
-  claim: Claim | undefined
-  /** The other PV that this claim is bound to. */
+  claim: (Claim & Identity) | undefined
+  /** The other PV that this claim is bound to, or is about to be. */
   displaced: Pv | undefined
   namespace: Namespace | undefined
 }
@@ -39,7 +45,8 @@ export type BindStep =
   | { do: 'update'; pv: Pv; patch: MergePatch }
   | { do: 'createNamespace'; namespace: KubeObject }
   | { do: 'createClaim'; claim: PersistentVolumeClaim }
-  | { do: 'deleteClaim'; claim: Claim }
+  /** Only as it was read. If it has bound since, its disk is not protected yet. */
+  | { do: 'deleteClaim'; claim: Claim & Identity }
   /** Deletes the pods that keep a deleted claim from going. */
   | { do: 'evict'; claim: Claim }
   | { do: 'awaitBinding' }
@@ -85,7 +92,7 @@ export function nextBindStep(
 function nextReplaceStep(
   target: NamespacedName,
   pv: Pv,
-  claim: Claim,
+  claim: Claim & Identity,
   displaced: Pv | undefined,
   { config, now }: Context,
   unusedUid: string,
@@ -93,7 +100,7 @@ function nextReplaceStep(
   if (displaced && (displaced.policy !== 'Retain' || !isMarkedDisplaced(displaced, now))) {
     const optsIn = isInScope(displaced, config) && !isManaged(displaced, config)
     const annotations = {
-      ...asAnnotations({ pinned: displacementRecord(displaced, now) }),
+      ...asAnnotations({ pinned: displacementRecord(claim, now) }),
       ...(optsIn && { [`${PREFIX}protect`]: 'true' }),
     }
     return {
@@ -187,6 +194,11 @@ export function withdrawal(pv: Pv): MergePatch | undefined {
 export function reinstatement(displaced: Pv, claim: Claim): MergePatch | undefined {
   const stays = !claim.terminating && pinOn(displaced) === 'Displaced'
   return stays ? recordsPatch(displaced, { pinned: undefined }) : undefined
+}
+
+/** Whether the binder has given the claim this PV that it names, or may at any moment. */
+export function goesTo(claim: Claim, pv: Pv): boolean {
+  return pv.claimRef === undefined || pv.claimRef.uid === claim.uid || isReservedFor(claim, pv)
 }
 
 function isReservedFor(target: NamespacedName, { claimRef }: Pv): boolean {

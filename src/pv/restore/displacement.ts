@@ -4,12 +4,12 @@
 import { formatTime, MINUTE, parseTime } from '../../formats/time.ts'
 import { boundClaim } from '../model/holders.ts'
 import { pinOn, pinRecord } from '../model/kinds.ts'
-import type { Pv, Situation } from '../model/views.ts'
+import type { Claim, Pv, Situation } from '../model/views.ts'
 
 const LIFETIME = 10 * MINUTE
 
-export function displacementRecord({ claimRef }: Pv, now: number): string {
-  return `${pinRecord('Displaced', claimRef)} ${formatTime(now + LIFETIME)}`
+export function displacementRecord(claim: Claim, now: number): string {
+  return `${pinRecord('Displaced', claim)} ${formatTime(now + LIFETIME)}`
 }
 
 /** Whether the mark is there, and will still be when the claim has been deleted. */

@@ -172,6 +172,8 @@ t.test(
 
       const ca = new X509Certificate(atob((await api.find<any>(SECRETS, secret)).data['ca.crt']))
       t.ok(Date.parse(ca.validTo) > Date.parse((await servedBy(pods[0])).validTo), 'the CA outlives it')
+      const resume = sandbox.certManager.pause()
+      t.teardown(resume)
       await api.patch(SECRETS, secret, {
         data: secretData({ cert: (await issue({})).cert, key: renewed.key }),
       })
@@ -179,6 +181,7 @@ t.test(
         pods.every(pod => pod.log.includes('keeping the last good one')),
       )
       t.same(await serving(), expected)
+      resume()
       await sandbox.certManager.renew(INSTALL)
     })
     t.same(failures, [])

@@ -179,6 +179,7 @@ t.test('doctor finds each fault, with its fix', async t => {
   const { webhooks } = await api.find<any>(MUTATING_WEBHOOKS, { name: INSTALL.name })
   const deaf = webhooks.map((each: any) => (each.name.startsWith('update.') ? { ...each, rules: [] } : each))
   await api.patch(MUTATING_WEBHOOKS, { name: INSTALL.name }, { webhooks: deaf })
+  t.teardown(sandbox.certManager.pause())
   await api.patch(
     SECRETS,
     { ...INSTALL, name: 'volume-warden-tls' },

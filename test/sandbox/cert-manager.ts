@@ -25,6 +25,8 @@ interface Address {
 export interface CertManager {
   /** Has the Certificate issued again now. */
   renew(certificate: Address): Promise<Pair>
+  /** Keeps it from mending a Secret that a test has broken. Returns what lets it go on. */
+  pause(): () => void
 }
 
 export function secretData({ cert, key }: Pair, ca = cert) {
@@ -33,8 +35,14 @@ export function secretData({ cert, key }: Pair, ca = cert) {
 
 export async function startCertManager(sandbox: Sandbox, signal: AbortSignal): Promise<CertManager> {
   if (REAL) {
-    await startRealCertManager(sandbox)
-    return { renew: certificate => askToRenew(sandbox.api, certificate) }
+    const controller = await startRealCertManager(sandbox)
+    return {
+      renew: certificate => askToRenew(sandbox.api, certificate),
+      pause() {
+        controller.kill('SIGSTOP')
+        return () => void controller.kill('SIGCONT')
+      },
+    }
   }
   await sandbox.define(CERT_MANAGER_CRDS)
   return new StandIn(sandbox, signal)
@@ -80,6 +88,11 @@ class StandIn {
       certificates.subscribe(injectAll)
       secrets.subscribe(secret => secret?.type === 'kubernetes.io/tls' && injectAll())
     }
+  }
+
+  /** It never looks inside a Secret. */
+  pause() {
+    return () => {}
   }
 
   async renew({ namespace, name }: Address) {

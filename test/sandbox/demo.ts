@@ -79,9 +79,9 @@ await show(`kubectl delete pv ${first.mounts[0].pv}`, { fails: true })
 
 scene('Deleting a PV that no claim uses destroys its disk.')
 const disk = empty.disk.replace(`${sandbox.folder}/`, '')
-await show(`ls -d ${disk}`)
+await show(`ls -d ${disk}/`)
 await show(`kubectl delete pv ${empty.pv}`)
-await show(`ls -d ${disk}`, { fails: true })
+await show(`ls -d ${disk}/`, { fails: true })
 
 scene("An IronCore Machine's Volumes outlive it, unless they are marked Delete.")
 const scratch = { metadata: { labels: { 'volume-warden.io/reclaim-policy': 'Delete' } } }

@@ -22,7 +22,7 @@ export async function startRealCertManager(sandbox: Sandbox) {
   const crds = realProgram('crds')
   await sandbox.define(readdirSync(crds).map(file => parse(readFileSync(join(crds, file), 'utf8'))))
 
-  launchAddOn(plane, 'cert-manager-controller', {
+  const controller = launchAddOn(plane, 'cert-manager-controller', {
     kubeconfig: plane.kubeconfig,
     controllers: ['*', ...LEFT_OUT.map(name => `-${name}`)].join(),
     'leader-elect': false,
@@ -37,4 +37,5 @@ export async function startRealCertManager(sandbox: Sandbox) {
     // It ignores --kubeconfig.
     { KUBECONFIG: plane.kubeconfig },
   )
+  return controller
 }

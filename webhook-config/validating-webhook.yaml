@@ -13,9 +13,37 @@ metadata:
     cert-manager.io/inject-ca-from: volume-warden/volume-warden
     volume-warden.io/drivers: '*'
 # cert-manager co-owns every entry, so an upgrade or rollback that removes or renames one fails half-applied.
-# That is why one entry does more than its name says, and one does nothing.
+# That is why the entry for new PVs is called update.
 webhooks:
   - name: delete.persistentvolumes.volume-warden.io
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    timeoutSeconds: 10
+    clientConfig:
+      service:
+        name: volume-warden
+        namespace: volume-warden
+        port: 443
+        path: /validate/persistentvolumes
+    rules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        resources: [persistentvolumes]
+        operations: [DELETE]
+        scope: Cluster
+    failurePolicy: Ignore
+    matchConditions:
+      - name: managed
+        expression: |-
+          !(request.userInfo.username in ['system:serviceaccount:volume-warden:volume-warden', 'system:serviceaccount:volume-warden:volume-warden-cleanup'])
+          && (has(oldObject.spec.csi) ? oldObject.metadata.?annotations[?'pv.kubernetes.io/provisioned-by'].orValue('') == oldObject.spec.csi.driver
+            : (oldObject.metadata.?annotations[?'pv.kubernetes.io/provisioned-by'].orValue('') != '' && oldObject.metadata.?annotations[?'pv.kubernetes.io/migrated-to'].orValue({"kubernetes.io/aws-ebs":"ebs.csi.aws.com","kubernetes.io/azure-disk":"disk.csi.azure.com","kubernetes.io/azure-file":"file.csi.azure.com","kubernetes.io/cinder":"cinder.csi.openstack.org","kubernetes.io/gce-pd":"pd.csi.storage.gke.io","kubernetes.io/portworx-volume":"pxd.portworx.com","kubernetes.io/vsphere-volume":"csi.vsphere.vmware.com"}
+              [?oldObject.metadata.?annotations[?'pv.kubernetes.io/provisioned-by'].orValue('')].orValue('')) != ''))
+          && oldObject.metadata.?annotations[?'volume-warden.io/clone-of'].orValue('') == ''
+          && oldObject.metadata.?finalizers.orValue([]).exists(key, key == 'pv-reaper.lhns.de/reclaim-on-delete'
+            || key == oldObject.metadata.?annotations[?'volume-warden.io/finalizer'].orValue(''))
+  # A new PV that is not ours may still point at storage that we are about to destroy.
+  - name: update.persistentvolumes.volume-warden.io
     admissionReviewVersions: [v1]
     sideEffects: NoneOnDryRun
     timeoutSeconds: 10
@@ -29,38 +57,18 @@ webhooks:
       - apiGroups: [""]
         apiVersions: [v1]
         resources: [persistentvolumes]
-        operations: [CREATE, DELETE]
+        operations: [CREATE]
         scope: Cluster
     failurePolicy: Ignore
     matchConditions:
-      # A new PV that is not ours may still point at storage that we are about to destroy.
-      - name: managed-or-newcomer
+      - name: not-ours
         expression: |-
           !(request.userInfo.username in ['system:serviceaccount:volume-warden:volume-warden', 'system:serviceaccount:volume-warden:volume-warden-cleanup'])
-          && (request.operation == 'CREATE'
-            ? !(object.metadata.?annotations.orValue({}).exists(key, key in ['volume-warden.io/parked', 'volume-warden.io/clone-of']))
-              && !((has(object.spec.csi) ? object.metadata.?annotations[?'pv.kubernetes.io/provisioned-by'].orValue('') == object.spec.csi.driver
-                : (object.metadata.?annotations[?'pv.kubernetes.io/provisioned-by'].orValue('') != '' && object.metadata.?annotations[?'pv.kubernetes.io/migrated-to'].orValue({"kubernetes.io/aws-ebs":"ebs.csi.aws.com","kubernetes.io/azure-disk":"disk.csi.azure.com","kubernetes.io/azure-file":"file.csi.azure.com","kubernetes.io/cinder":"cinder.csi.openstack.org","kubernetes.io/gce-pd":"pd.csi.storage.gke.io","kubernetes.io/portworx-volume":"pxd.portworx.com","kubernetes.io/vsphere-volume":"csi.vsphere.vmware.com"}
-                  [?object.metadata.?annotations[?'pv.kubernetes.io/provisioned-by'].orValue('')].orValue('')) != ''))
-              && object.metadata.?annotations[?'volume-warden.io/clone-of'].orValue('') == '')
-            : (has(oldObject.spec.csi) ? oldObject.metadata.?annotations[?'pv.kubernetes.io/provisioned-by'].orValue('') == oldObject.spec.csi.driver
-                : (oldObject.metadata.?annotations[?'pv.kubernetes.io/provisioned-by'].orValue('') != '' && oldObject.metadata.?annotations[?'pv.kubernetes.io/migrated-to'].orValue({"kubernetes.io/aws-ebs":"ebs.csi.aws.com","kubernetes.io/azure-disk":"disk.csi.azure.com","kubernetes.io/azure-file":"file.csi.azure.com","kubernetes.io/cinder":"cinder.csi.openstack.org","kubernetes.io/gce-pd":"pd.csi.storage.gke.io","kubernetes.io/portworx-volume":"pxd.portworx.com","kubernetes.io/vsphere-volume":"csi.vsphere.vmware.com"}
-                  [?oldObject.metadata.?annotations[?'pv.kubernetes.io/provisioned-by'].orValue('')].orValue('')) != ''))
-              && oldObject.metadata.?annotations[?'volume-warden.io/clone-of'].orValue('') == ''
-              && oldObject.metadata.?finalizers.orValue([]).exists(key, key == 'pv-reaper.lhns.de/reclaim-on-delete'
-                || key == oldObject.metadata.?annotations[?'volume-warden.io/finalizer'].orValue('')))
-  - name: update.persistentvolumes.volume-warden.io
-    admissionReviewVersions: [v1]
-    sideEffects: None
-    timeoutSeconds: 10
-    clientConfig:
-      service:
-        name: volume-warden
-        namespace: volume-warden
-        port: 443
-        path: /validate/persistentvolumes
-    rules: []
-    failurePolicy: Ignore
+          && !(object.metadata.?annotations.orValue({}).exists(key, key in ['volume-warden.io/parked', 'volume-warden.io/clone-of']))
+          && !((has(object.spec.csi) ? object.metadata.?annotations[?'pv.kubernetes.io/provisioned-by'].orValue('') == object.spec.csi.driver
+            : (object.metadata.?annotations[?'pv.kubernetes.io/provisioned-by'].orValue('') != '' && object.metadata.?annotations[?'pv.kubernetes.io/migrated-to'].orValue({"kubernetes.io/aws-ebs":"ebs.csi.aws.com","kubernetes.io/azure-disk":"disk.csi.azure.com","kubernetes.io/azure-file":"file.csi.azure.com","kubernetes.io/cinder":"cinder.csi.openstack.org","kubernetes.io/gce-pd":"pd.csi.storage.gke.io","kubernetes.io/portworx-volume":"pxd.portworx.com","kubernetes.io/vsphere-volume":"csi.vsphere.vmware.com"}
+              [?object.metadata.?annotations[?'pv.kubernetes.io/provisioned-by'].orValue('')].orValue('')) != ''))
+          && object.metadata.?annotations[?'volume-warden.io/clone-of'].orValue('') == '')
   - name: delete.volumes.volume-warden.io
     admissionReviewVersions: [v1]
     sideEffects: None

@@ -83,6 +83,9 @@ webhook:
   # -- What happens to a new PV or ephemeral Volume while the webhook is down: it waits (`Fail`) or goes ahead (`Ignore`). See docs/operations.md for what protects it then.
   # @schema {"enum": ["Fail", "Ignore"]}
   failurePolicy: Fail
+  # -- The same for a new PV that we would not manage, such as a static one. With `Fail`, no PV can come unchecked onto a disk that is being destroyed.
+  # @schema {"enum": ["Fail", "Ignore"]}
+  otherPvsFailurePolicy: Ignore
   # -- How long a stopping pod goes on serving, so that it leaves the Service first.
   # @schema {"minimum": 1, "maximum": 20}
   drainSeconds: 5

@@ -3,15 +3,17 @@
 import { formatDuration, HOUR } from '../formats/time.ts'
 import { keyOf } from '../formats/wire.ts'
 import { notice, type Notice } from '../reasons.ts'
+import { wasAnnouncedFor } from './model/announcements.ts'
 import { boundClaim, misfit } from './model/holders.ts'
 import { ownNamespace } from './model/inheritance.ts'
 import { isInScope, isManaged, isOurDriver, isTerminating } from './model/kinds.ts'
 import { expireAfter, protection, reclaimDelay } from './model/preferences.ts'
 import { anyProblem, problemsOn } from './model/problems.ts'
+import { covers } from './model/storage/identity.ts'
 import { isClone, isFinished, isSpent, isWaitingTwin, volumeName } from './model/twins.ts'
 import type { ClaimId, Context, Facts } from './model/views.ts'
 import { decide } from './protect/decision.ts'
-import { wasRefused } from './reclaim/newcomers.ts'
+import { intruders } from './reclaim/newcomers.ts'
 import { objectionToRebind, shadowedBy, waitingClaim } from './restore/rebind.ts'
 
 export interface Advice {
@@ -22,15 +24,23 @@ export interface Advice {
 export function adviceOn(facts: Facts, context: Context): Advice[] {
   const { pv } = facts
   if (!isOurDriver(pv, context.config) || isSpent(pv)) return []
-  if (isClone(pv)) {
-    const doomed = isFinished(pv, context.config)
-      ? facts.provisioning.filter(claim => wasRefused(claim, pv))
-      : []
-    return doomed.map(claim => ({ claim, notice: notice('StorageDestroyed', { pv: volumeName(pv) }) }))
-  }
+  if (isClone(pv)) return onDestruction(facts, context)
   return [onSettings, onCap, onIgnoredProtect, onShadow, onReservation, onWaitingClaim].flatMap(
     advise => advise(facts, context) ?? [],
   )
+}
+
+function onDestruction(facts: Facts, { config }: Context): Advice[] {
+  const { pv: clone, provisioning } = facts
+  const name = volumeName(clone)
+  const refused = isFinished(clone, config) ? provisioning.filter(claim => wasAnnouncedFor(claim, clone)) : []
+  const harmed = intruders(facts).filter(({ pv }) => !isFinished(clone, config) || covers(clone, pv))
+  return [
+    ...refused.map(claim => ({ claim, notice: notice('StorageDestroyed', { pv: name }) })),
+    ...harmed.flatMap(({ pv, holders }) =>
+      holders.map(claim => ({ claim, notice: notice('StorageInDoubt', { pv: pv.name, other: name }) })),
+    ),
+  ]
 }
 
 /** The claim may be gone already, but its Events can still be read in the namespace. */

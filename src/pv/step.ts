@@ -18,6 +18,7 @@ import { isClone, isParking, isSpent, isTwin, retirement } from './model/twins.t
 import type { Context, Facts } from './model/views.ts'
 import { nextStepForLivePv } from './protect/step.ts'
 import { nextCloneStep } from './reclaim/destruction.ts'
+import { forgetAnnouncements } from './reclaim/newcomers.ts'
 import { standsAlone } from './reclaim/sharers.ts'
 import { nextReclaimStep } from './reclaim/step.ts'
 import { upkeep } from './reclaim/trash.ts'
@@ -49,6 +50,8 @@ function nextStepByKind(facts: Facts, context: Context): Step {
     if (isStray || !finalizer) return letGo('Static')
     return { do: 'reportStranded', notice: notice('Stranded', { ...details, finalizer }) }
   }
+  const forgetting = forgetAnnouncements(facts, context)
+  if (forgetting) return forgetting
   if (isTwin(pv)) return nextTwinStep(facts, context)
   // Someone has taken provisioned-by off a deleted PV of ours, which may be the last pointer to its disk.
   if (!pv.dynamic && finalizer && isTerminating(pv) && pv.records.decision !== undefined) {

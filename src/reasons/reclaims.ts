@@ -67,6 +67,10 @@ export const WAITS = {
     (d: Details<'pv' | 'driver' | 'clone' | 'time'>) =>
       `No provisioner has answered for ${d.clone} since ${d.time}. Check that the controller of ${d.driver} runs; the reclaim finishes when it does. If it is gone for good: volume-warden abandon ${d.pv}`,
   ),
+  ReclaimCalledOff: warning(
+    (d: Details<'pv' | 'other' | 'driver'>) =>
+      `The reclaim of ${d.pv} is stopped, because PV ${d.other} has appeared on its storage. ${d.driver} may have begun to destroy it, so check the data. Then, to leave the disk to ${d.other}: volume-warden abandon ${d.pv}`,
+  ),
   CloneAltered: warning(
     ({ clone }: Details<'clone'>) =>
       `The policy of clone ${clone} is no longer Delete, so no provisioner acts on it. Switch it back to Delete.`,

@@ -77,6 +77,10 @@ export const FOR_TENANTS = {
     ({ pv }: Details<'pv'>) =>
       `${pv} is older than volume-warden and adopt is none, so deleting this claim still destroys its data. An operator can run: volume-warden adopt ${pv}`,
   ),
+  StorageInDoubt: warning(
+    (d: Details<'pv' | 'other'>) =>
+      `${d.pv} was created unchecked while its storage was being destroyed with ${d.other}. Check that the data is there.`,
+  ),
   StorageDestroyed: warning(
     ({ pv }: Details<'pv'>) =>
       `The new volume would be on storage that was destroyed with ${pv}. Delete its claim and create it again.`,

@@ -3,6 +3,7 @@
 import type { Gatherer } from '../facts/gatherer.ts'
 import { keyOf } from '../formats/wire.ts'
 import type { Store } from '../kube/store.ts'
+import { announcementsOn } from '../pv/model/announcements.ts'
 import { isTerminating } from '../pv/model/kinds.ts'
 import { isTwin } from '../pv/model/twins.ts'
 import type { Pv } from '../pv/model/views.ts'
@@ -25,7 +26,8 @@ export function triggerPvs(gatherer: Gatherer, enqueue: Enqueue): Unsubscribe[] 
   const touch = (pv: Pv): void => {
     enqueue(pv.name)
     for (const other of gatherer.sharersOf(pv)) {
-      if (isTerminating(other) || isTwin(other) || other.phase !== 'Bound') enqueue(other.name)
+      const isAtRest = other.phase === 'Bound' && !isTerminating(other) && announcementsOn(other).length === 0
+      if (!isAtRest || isTwin(other)) enqueue(other.name)
     }
   }
   const touchNamed = (name: string | undefined): void => {

@@ -8,10 +8,10 @@ import { readPv } from '../pv/model/read-pv.ts'
 import type { PersistentVolume } from '../pv/model/shapes.ts'
 import { isClone, isTwin, twinNameOf } from '../pv/model/twins.ts'
 import type { Facts, Pv } from '../pv/model/views.ts'
-import { mustHearOfNewcomer, objectionToNewcomer, wantedBy } from '../pv/reclaim/newcomers.ts'
+import { isOnItsWayOut, mayOvertake, objectionToNewcomer, wantedBy } from '../pv/reclaim/newcomers.ts'
 import type { Notice } from '../reasons.ts'
 
-/** A PV on the root of an export shares with every volume below it. Of those, only the deleted ones are read. */
+/** A PV on the root of an export shares with every volume below it, and a class may put all its PVs in one place. */
 const MOST_LOOKED_UP = 16
 
 export async function announceNewcomer(
@@ -20,14 +20,17 @@ export async function announceNewcomer(
   gatherer: Gatherer,
   api: Api,
 ): Promise<Notice | undefined> {
+  if (newcomer.sharers.length === 0) return undefined
   const context = gatherer.context()
   const { config } = context
+  const isLeaving = (other: Pv): boolean => isOnItsWayOut(other, newcomer.pv, context)
+  const isThreat = (other: Pv): boolean => mayOvertake(other, newcomer.pv, context)
 
   /** The PV of that name as it is stored now, having heard of the newcomer if it must. */
   async function tell(name: string): Promise<Pv | undefined> {
     const object = await api.find<PersistentVolume>(PVS, { name })
     const other = object && readPv(object)
-    if (!other || dryRun || !mustHearOfNewcomer(other, context)) return other
+    if (!other || dryRun || !(isLeaving(other) || isThreat(other))) return other
     // On a clone the mark stands for a refusal.
     if (isClone(other) && !objectionToNewcomer(newcomer, other, context)) return other
     try {
@@ -40,7 +43,9 @@ export async function announceNewcomer(
 
   // Our cache may be behind, so a sharer that it shows as alive may be deleted by now.
   const ours = newcomer.sharers.map(({ pv }) => pv).filter(pv => isManaged(pv, config) || isTwin(pv))
-  const suspects = ours.length <= MOST_LOOKED_UP ? ours : ours.filter(pv => mustHearOfNewcomer(pv, context))
+  // One live PV that has heard is enough, since the others on its disk wait for it.
+  const witness = ours.find(pv => isThreat(pv) && pv.name !== newcomer.pv.name)
+  const suspects = ours.length <= MOST_LOOKED_UP ? ours : ours.filter(pv => isLeaving(pv) || pv === witness)
   // The originals first. A twin that is born after that is never switched without its original's word.
   const originals = suspects.filter(pv => !isTwin(pv))
   await Promise.all(originals.map(pv => tell(pv.name)))

@@ -1,14 +1,17 @@
 // A new PV on storage that is being destroyed. No claim may bind to storage that we then delete, or have deleted.
 
 import { randomUUID } from 'node:crypto'
+import { createServer } from 'node:https'
+import { json } from 'node:stream/consumers'
 import t, { type Test } from 'tap'
-import { CLAIMS, PVS } from '../../src/kube/resources.ts'
+import { CLAIMS, PVS, VALIDATING_WEBHOOKS } from '../../src/kube/resources.ts'
 import { ACCESS_POINTS } from '../sandbox/disks.ts'
 import type { Seen } from '../sandbox/fault-proxy.ts'
+import { listen } from '../sandbox/proxies.ts'
 import { eventOn, eventsOn, ours, unique, Volume } from '../sandbox/volumes.ts'
-import { until } from '../sandbox/waiting.ts'
-import { isReclaimed, twinOf } from './fates.ts'
-import { sandboxFor, together } from './setup.ts'
+import { inParallel, range, until } from '../sandbox/waiting.ts'
+import { goesWhenDeleted, isReclaimed, twinOf } from './fates.ts'
+import { policyOf, sandboxFor, together } from './setup.ts'
 
 const sandbox = await sandboxFor(t, { faults: true })
 const { api, volumes, provisioner, proxy } = sandbox
@@ -138,6 +141,114 @@ together(t, 'before the switch, the newcomer wins', t => {
   })
 })
 
+/** Another's webhook, which holds up the creates of PVs with the label `slow`, after we have admitted them. */
+const slowCreates = new Map<string, Gate>()
+const slowWebhook = await listen(
+  createServer(sandbox.plane.serving, (incoming, response) => {
+    void json(incoming).then(async ({ apiVersion, kind, request }: any) => {
+      await slowCreates.get(request.name)?.pass()
+      const verdict = { uid: request.uid, allowed: !request.dryRun }
+      response.setHeader('content-type', 'application/json')
+      response.end(JSON.stringify({ apiVersion, kind, response: verdict }))
+    })
+  }),
+)
+
+/** Resolves once `told` has heard of the PV, with what lets it be stored. */
+async function createSlowly(manifest: any, told: () => Promise<any[]>) {
+  const gate = new Gate()
+  slowCreates.set(manifest.metadata.name, gate)
+  const created = api.create(PVS, { ...manifest, metadata: { ...manifest.metadata, labels: { slow: '' } } })
+  await gate.isReached()
+  await until('it is announced', async () => (await told()).some(hasHeard))
+  return async () => {
+    gate.open()
+    return new Volume(api, provisioner, await created)
+  }
+}
+
+const hasHeard = (pv: any) => Object.keys(pv.metadata.annotations).some(key => key.includes('/wanted-'))
+
+together(t, 'a create that is slower than the reclaim of a PV that was alive when it began', async t => {
+  const rule = { apiGroups: [''], apiVersions: ['v1'], resources: [PVS.plural], operations: ['CREATE'] }
+  const webhook = {
+    name: 'slow.sandbox.test',
+    admissionReviewVersions: ['v1'],
+    sideEffects: 'None',
+    timeoutSeconds: 30,
+    rules: [rule],
+    objectSelector: { matchLabels: { slow: '' } },
+    clientConfig: { url: `https://${slowWebhook}`, caBundle: btoa(sandbox.plane.ca.cert) },
+  }
+  await api.create<any>(VALIDATING_WEBHOOKS, { metadata: { name: 'slow' }, webhooks: [webhook] })
+  const probe = volumes.pvManifest({ static: true, labels: { slow: '' } })
+  await until('it is in force', () =>
+    api.create(PVS, probe, { dryRun: true }).then(
+      () => false,
+      ({ message }) => message.includes('denied the request'),
+    ),
+  )
+
+  for (const [kind, options] of Object.entries({ managed: {}, static: { static: true } })) {
+    t.test(`the reclaim waits for a ${kind} PV, and the disk stays`, async t => {
+      const old = await volumes.pv()
+      const manifest = volumes.pvManifest({ ...options, handle: old.handle })
+      const arrive = await createSlowly(manifest, async () => [await old.read()])
+      await t.rejects(old.setPolicy('Delete'), /Someone is creating a PV on the storage/)
+      await old.delete()
+      await old.event('StorageWanted')
+      const newcomer = await arrive()
+      await old.gone()
+      t.match((await old.event('DiskShared')).message, newcomer.name)
+      t.ok(old.hasData && newcomer.hasData)
+    })
+  }
+
+  t.test('the news goes into the trash with the PV', async t => {
+    const old = await volumes.pv({ annotations: ours({ 'reclaim-delay': '1h' }) })
+    const arrive = await createSlowly(volumes.pvManifest({ handle: old.handle }), async () => [
+      await old.read(),
+    ])
+    await old.delete()
+    await old.gone()
+    await old.annotateTwin({ 'reclaim-delay': '0s' })
+    await old.event('StorageWanted')
+    const newcomer = await arrive()
+    await old.twinGone()
+    t.ok(old.hasData && newcomer.hasData)
+  })
+
+  t.test('of many PVs on the disk one is told, and the others wait for it', async t => {
+    const handle = unique('vol')
+    const all = await inParallel(range(18), 1, () => volumes.pv({ handle }))
+    const stored = async () => (await Promise.all(all.map(each => each.read()))).filter(Boolean)
+    await until('they have forgotten each other', async () => !(await stored()).some(hasHeard))
+    const arrive = await createSlowly(volumes.pvManifest({ handle }), stored)
+    const told = (await stored()).filter(hasHeard).map(pv => all.find(each => each.uid === pv.metadata.uid)!)
+    t.equal(told.length, 1)
+    await told[0].delete()
+    await told[0].event('StorageWanted')
+    const [last, ...others] = all.filter(each => each !== told[0])
+    for (const each of others) await each.delete()
+    await Promise.all(others.map(each => each.gone()))
+    await last.delete()
+    await last.event('SharerWaits')
+    const newcomer = await arrive()
+    await Promise.all([last.gone(), told[0].gone()])
+    t.ok(last.hasData && newcomer.hasData)
+  })
+
+  t.test('once the new PV is stored, the news holds nothing up', async t => {
+    const old = await volumes.pvInUse()
+    const newcomer = await volumes.pv({ static: true, handle: old.handle })
+    await old.becomes('has forgotten it', pv => !hasHeard(pv))
+    await newcomer.delete()
+    await newcomer.gone()
+    await goesWhenDeleted(t, await old.release())
+    t.notOk((await eventsOn(api, old.uid)).some(event => event.reason === 'StorageWanted'))
+  })
+})
+
 together(t, 'after the switch', t => {
   t.test('a new claim never binds, and one that is made again gets a new directory', async t => {
     const { old, claimAgain } = await fixedDirectory()
@@ -170,8 +281,8 @@ together(t, 'after the switch', t => {
     const early = await claimAgain()
     await refusalOf(early, /is being destroyed/).finally(gate.open)
     await neverBinds(t, early, old)
-    const { deletionTimestamp } = (await api.find<any>(PVS, twinOf(old))).metadata
-    await until('the second is over', () => Date.now() > Date.parse(deletionTimestamp) + 1000)
+    const finishedAt = (await old.readTwin()).metadata.annotations['records.volume-warden.io/finished-at']
+    await until('that second is over', () => Date.now() > Date.parse(finishedAt) + 1000)
 
     const late = await claimAgain()
     const volume = await volumes.boundTo(late)
@@ -217,16 +328,12 @@ function onEfs(fileSystem: string, storageClassName: string) {
 }
 
 together(t, 'just after start-up', async t => {
-  const [switched, finished, deleted] = await Promise.all([
-    fixedDirectory(),
-    fixedDirectory(),
-    fixedDirectory(),
-  ])
+  const [switched, finished, deleted, deletedEarly] = await inParallel(range(4), 4, () => fixedDirectory())
   const parameters = { subPathPattern: '${.PVC.name}', ensureUniqueDirectory: 'false' }
   const efs = [unique('fs'), await volumes.storageClass({ driver: EFS, parameters })] as const
   const efsVolume = await volumes.pv(onEfs(...efs))
-  const [stillThere, goesMeanwhile, efsGate] = await Promise.all(
-    [switched.old, finished.old, efsVolume].map(beingDestroyed),
+  const [stillThere, goesMeanwhile, goesLate, efsGate] = await Promise.all(
+    [switched.old, finished.old, deletedEarly.old, efsVolume].map(beingDestroyed),
   )
 
   const classes = new Gate()
@@ -234,10 +341,16 @@ together(t, 'just after start-up', async t => {
   const isUp = sandbox.whileDown(async () => {
     requestGates.set(({ url }) => url.includes('/storageclasses?'), classes)
     await deleted.old.delete()
-    claims.push(...(await Promise.all([switched, finished, deleted].map(each => each.claimAgain()))))
+    await api.delete(PVS, twinOf(deletedEarly.old))
+    const { deletionTimestamp } = (await deletedEarly.old.readTwin()).metadata
+    await until('that second is over', () => Date.now() > Date.parse(deletionTimestamp) + 1000)
+    claims.push(
+      ...(await Promise.all([switched, finished, deleted, deletedEarly].map(each => each.claimAgain()))),
+    )
     await Promise.all(claims.map(claim => refusalOf(claim, /failed calling webhook/)))
     goesMeanwhile.open()
-    await until('the disk has gone', () => !finished.old.hasDisk)
+    goesLate.open()
+    await until('the disks have gone', () => !finished.old.hasDisk && !deletedEarly.old.hasDisk)
   })
   await classes.isReached()
   const efsAnswer = await until('the webhook answers', () =>
@@ -257,6 +370,10 @@ together(t, 'just after start-up', async t => {
     neverBinds(t, claims[1], finished.old),
   )
 
+  t.test('so is one whose claim came after someone had deleted the clone, and before the disk went', t =>
+    neverBinds(t, claims[3], deletedEarly.old),
+  )
+
   t.test('a PV that races the reclaim either keeps the disk or never binds', async t => {
     const [{ old }, claim] = [deleted, claims[2]]
     await old.gone()
@@ -272,4 +389,45 @@ together(t, 'just after start-up', async t => {
       await isReclaimed(t, efsVolume)
     },
   )
+})
+
+t.test(
+  'a static PV that slips in while we are down stops a reclaim that the driver has not begun',
+  async t => {
+    const driver = 'slow.sandbox.test'
+    const old = await volumes.pv({ driver })
+    provisioner.down.add(driver)
+    await old.delete()
+    await until(
+      'the twin is switched',
+      async () => policyOf((await old.readTwin()) ?? old.created) === 'Delete',
+    )
+    const newcomer = await sandbox.whileDown(() =>
+      volumes.pvInUse({ static: true, driver, handle: old.handle }),
+    )
+
+    t.match((await old.event('ReclaimCalledOff')).message, `PV ${newcomer.name} has appeared`)
+    const { uid } = (await api.find<any>(CLAIMS, newcomer.claim)).metadata
+    t.match((await eventOn(api, uid, 'StorageInDoubt')).message, /Check that the data is there/)
+    provisioner.recover(driver)
+    await goesWhenDeleted(t, await volumes.pv({ driver }))
+    t.ok(old.hasData && newcomer.hasData, 'the driver is at work again, and has left this disk alone')
+
+    t.match(await sandbox.warden('abandon', old.name, '--yes'), { code: 0 })
+    await Promise.all([old.gone(), old.twinGone()])
+    await sandbox.sweep()
+    t.ok(old.hasData && newcomer.hasData)
+  },
+)
+
+t.test('with webhook.otherPvsFailurePolicy=Fail, none slips in', async t => {
+  await sandbox.install({ trash: true, webhook: { otherPvsFailurePolicy: 'Fail' } })
+  const { old, staticPv } = await fixedDirectory()
+  const gate = await beingDestroyed(old)
+  await sandbox.whileDown(() => t.rejects(api.create(PVS, staticPv), /failed calling webhook/))
+  await t.rejects(api.create(PVS, staticPv), /being destroyed/)
+  gate.open()
+  await isReclaimed(t, old)
+  await old.twinGone()
+  await t.resolves(api.create(PVS, volumes.pvManifest({ static: true })))
 })

@@ -243,6 +243,14 @@ for (const [name, values] of Object.entries(INSTALLS)) {
       })
     })
 
+    await t.test('guards the records against a write of the status', async t => {
+      const address = { name: stored.get('managed').metadata.name, subresource: 'status' }
+      const write = (patch: object) => api.patch(PVS, address, patch, { dryRun: true })
+      const annotations = { [recordKey('reclaiming')]: stored.get('managed').metadata.uid }
+      await t.rejects(write({ metadata: { annotations } }), /reclaiming is a record/)
+      await t.resolves(write({ status: { phase: 'Released' } }))
+    })
+
     await t.test('guards the records that are not open, and no setting', async t => {
       const open = [
         ...OPEN_RECORDS.map(recordKey),

@@ -41,6 +41,11 @@ async function clearTheWay(simulation: Simulation) {
     if (mark(pv, 'keep-disk') === 'yes please') await people.set(pv, { 'keep-disk': null })
   }
   await simulation.settle()
+  for (const pv of leaving()) {
+    const isCalledOff = oracle.pvsOf(oracle.volumeOf(pv)).some(each => mark(each, 'called-off'))
+    if (isCalledOff && people.standsForDeleted(pv)) await people.abandon(pv)
+  }
+  await simulation.settle()
   for (const name of leaving().map(keyOf)) {
     const pv = cluster.get(PVS, name)
     if (!pv || !people.isKept(pv)) continue

@@ -97,7 +97,7 @@ export class Oracle {
     for (const volume of harmed) volume.tooLateFor.add(own)
   }
 
-  /** `untold`: the volumes that admission could not tell of this one, as it was down or they were not deleted yet. */
+  /** `untold`: the volumes that admission could not tell of this one, as it was down, or they were alive and inside it. */
   checkNewcomer(volume: Volume, untold: Volume[]) {
     for (const other of this.around(volume)) {
       const isUnheard =

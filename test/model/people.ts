@@ -7,7 +7,6 @@ import {
   CLASS,
   DRIVER,
   has,
-  isClone,
   isCommitted,
   isDeleted,
   isPinned,
@@ -61,16 +60,11 @@ export class People {
       ),
     copyTwin: a =>
       this.onPv(a, pv => isTwin(pv) && !this.isDoomed(pv) && this.standsForDeleted(pv), this.copy),
-    abandon: a =>
-      this.onPv(
-        a,
-        pv => this.standsForDeleted(pv),
-        pv => this.request(pv, 'abandoned'),
-      ),
+    abandon: a => this.onPv(a, pv => this.standsForDeleted(pv), this.abandon),
     deleteTwin: a =>
       this.onPv(
         a,
-        pv => isTwin(pv) && !isClone(pv) && has(pv, OURS),
+        pv => isTwin(pv) && has(pv, OURS),
         pv => this.world.cluster.delete('vandal', PVS, keyOf(pv)),
       ),
   }
@@ -98,7 +92,8 @@ export class People {
     if (!isWanted || volume.plan.kind === 'static') this.forget(volume)
     if (!isWanted || (volume.plan.kind === 'static' && volume.lostAt)) return
     const isAlive = (other: Volume) => oracle.pvsOf(other).some(pv => !isDeleted(pv) && !isTwin(pv))
-    const untold = oracle.around(volume).filter(other => !server.webhook || isAlive(other))
+    const isInside = (other: Volume) => !other.contains(volume) && isAlive(other)
+    const untold = oracle.around(volume).filter(other => !server.webhook || isInside(other))
     const object = await server.admit(PVS, volume.manifest())
     this.forget(volume)
     this.admitted.push(() => {
@@ -140,6 +135,8 @@ export class People {
   }
 
   readonly purge = (pv: any) => this.request(pv, 'purged')
+
+  readonly abandon = (pv: any) => this.request(pv, 'abandoned')
 
   private readonly deletePv = (pv: any) => this.world.server.delete('user', PVS, keyOf(pv))
 

@@ -21,6 +21,11 @@ spec:
         apiVersions: [v1]
         resources: [persistentvolumes]
         operations: [CREATE, UPDATE, DELETE]
+      # A write of the status can change annotations too.
+      - apiGroups: [""]
+        apiVersions: [v1]
+        resources: [persistentvolumes/status]
+        operations: [UPDATE]
   matchConditions:
     # Spares the API server the validations on most writes, ours and the binder's.
     - name: may-be-refused

@@ -16,6 +16,7 @@ import type { Context, Facts, Pv } from '../model/views.ts'
 import { decide } from '../protect/decision.ts'
 import { recordBriefly } from '../protect/recording.ts'
 import { usesTrash } from '../reclaim/deadline.ts'
+import { wanted } from '../reclaim/waits.ts'
 
 export interface SwitchVerdict extends Verdict {
   /** The write is accepted, but the PV stays Retain. */
@@ -90,6 +91,8 @@ function reasonNotToSwitch(facts: Facts, context: Context): Notice | undefined {
   // Even a deleted sharer may still be in use, and Kubernetes would not wait for it.
   const other = facts.sharers.find(sharer => !isSpent(sharer.pv))?.pv.name
   if (other) return unsafe(notice('SharerWaits', { pv: pv.name, other }).message)
+  const announced = wanted(pv, context)
+  if (announced) return unsafe(announced.notice.message)
 
   const problem = unreadableSetting(facts, context.config)
   if (problem) return unsafe(notice('InvalidSetting', { pv: pv.name, problem }).message)

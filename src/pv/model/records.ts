@@ -76,6 +76,8 @@ export type RecordName =
   | 'deleted-at'
   | 'deadline'
   | 'switched-at'
+  | 'called-off'
+  | 'finished-at'
   | 'replaces'
   | `wanted-${string}`
 

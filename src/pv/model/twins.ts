@@ -5,6 +5,7 @@
 import type { Config } from '../../config.ts'
 import { PREFIX } from '../../formats/annotations.ts'
 import type { MergePatch } from '../../formats/wire.ts'
+import { announcementsOn } from './announcements.ts'
 import { changedRecords } from './records.ts'
 import { PROVISIONER_FINALIZER, PV_PROTECTION } from './shapes.ts'
 import { isFixedPlace } from './storage/identity.ts'
@@ -82,9 +83,7 @@ export function isFinished(clone: Pv, { finalizer }: Config): boolean {
 
 /** A clone whose storage a waiting claim may have been given: a PV was refused for it, or any claim can land there. */
 export function mayGuardStorage(pv: Pv): boolean {
-  if (!isClone(pv)) return false
-  const wasWanted = Object.keys(pv.records).some(name => name.startsWith('wanted-'))
-  return wasWanted || isFixedPlace({ ...pv, name: volumeName(pv) })
+  return isClone(pv) && (announcementsOn(pv).length > 0 || isFixedPlace({ ...pv, name: volumeName(pv) }))
 }
 
 /** The first of two writes that remove a twin. Once it is stored, nothing can switch the twin any more. */

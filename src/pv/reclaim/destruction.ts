@@ -7,13 +7,22 @@ import { keyOf, type MergePatch } from '../../formats/wire.ts'
 import { notice, type Notice } from '../../reasons.ts'
 import { isAbandoned, keepRequest } from '../model/keeping.ts'
 import { isCommitted, otherFinalizers, ourFinalizerOn, withoutOurFinalizer } from '../model/kinds.ts'
-import { changedRecords } from '../model/records.ts'
+import { changedRecords, recordsPatch } from '../model/records.ts'
 import { PROVISIONED_BY, PROVISIONER_FINALIZER } from '../model/shapes.ts'
 import { NOTHING, wait, type Step, type Wait } from '../model/steps.ts'
 import { covers } from '../model/storage/identity.ts'
-import { isClone, isFinished, isSpent, isTied, isTwinOf, retirement, volumeName } from '../model/twins.ts'
+import {
+  isClone,
+  isFinished,
+  isSpent,
+  isTied,
+  isTwinOf,
+  mayGuardStorage,
+  retirement,
+  volumeName,
+} from '../model/twins.ts'
 import type { Context, Facts, Pv, Situation } from '../model/views.ts'
-import { claimsAtRisk } from './newcomers.ts'
+import { claimsAtRisk, intruders } from './newcomers.ts'
 
 /** The one write that makes a twin a clone. `alone`: it has no original left to report the outcome. */
 export function switchOf(twin: Pv, alone: boolean, { config, now }: Context): MergePatch {
@@ -58,7 +67,14 @@ export function waitForClone(
   { now, config }: Context,
 ): Wait {
   const details = { pv: volumeName(pv), clone: clone.name, driver: clone.driver }
-  if (clone.policy !== 'Delete') return wait(notice('CloneAltered', details))
+  const intruder = clone.records['called-off']
+  if (clone.policy !== 'Delete') {
+    return wait(
+      intruder
+        ? notice('ReclaimCalledOff', { ...details, other: intruder })
+        : notice('CloneAltered', details),
+    )
+  }
   if (deleteFailure) return wait(notice('DeleteVolumeFailed', { ...details, error: deleteFailure.message }))
 
   const since = Math.max(clone.createdAt, parseTime(clone.records['switched-at']) ?? 0)
@@ -81,12 +97,18 @@ export function nextCloneStep(facts: Facts, context: Context): Step {
     if (isAbandoned(clone)) {
       return { do: 'release', patch: retirement(clone), outcome: notice('DiskAbandoned', clone) }
     }
+    const [intruder] = clone.policy === 'Delete' ? intruders(facts) : []
+    if (intruder) return callOff(clone, intruder.pv)
     const reportsItself = isTied(clone) || (!isAwaited && ourFinalizerOn(clone, config))
     return reportsItself ? waitForClone(facts, clone, context) : NOTHING
   }
-  if (isAwaited) return NOTHING
 
   const [claim] = claimsAtRisk(facts, context)
+  if (clone.records['finished-at'] === undefined && (claim || mayGuardStorage(clone))) {
+    // Our idea of the server's time may be a second early.
+    return { do: 'edit', patch: recordsPatch(clone, { 'finished-at': formatTime(now + SECOND) }) }
+  }
+  if (isAwaited) return NOTHING
   if (claim) {
     return wait(notice('GuardsStorage', { clone: clone.name, claim: keyOf(claim) }), now + 2 * SECOND)
   }
@@ -95,4 +117,13 @@ export function nextCloneStep(facts: Facts, context: Context): Step {
     patch: withoutOurFinalizer(clone, config),
     outcome: isTied(clone) ? outcomeOf(clone) : undefined,
   }
+}
+
+/** The driver may have begun, so the clone stays, and refuses other new PVs, until a person has looked. */
+function callOff(clone: Pv, intruder: Pv): Step {
+  const patch = {
+    ...recordsPatch(clone, { 'called-off': intruder.name }),
+    spec: { persistentVolumeReclaimPolicy: 'Retain' },
+  }
+  return { do: 'edit', patch }
 }

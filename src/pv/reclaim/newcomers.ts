@@ -1,71 +1,116 @@
 // A new PV on storage that is about to be destroyed, or just was.
 //
-// Before the switch the newcomer wins: admission marks the deleted PV and its twin as wanted, which voids any
-// write that is on its way and holds the reclaim until the sweeper can see the new PV.
+// Before the switch the newcomer wins: admission announces it to the PVs on that storage, which voids any write
+// that is on its way and holds their reclaim until the sweeper can see the new PV.
 //
 // After the switch it is refused. But a provisioner has by then made or found the storage, and posts the same PV
 // again without making it anew. So the finished clone stays, and goes on refusing, while such a claim waits.
 
-import { formatTime, HOUR, MINUTE } from '../../formats/time.ts'
+import { HOUR, parseTime } from '../../formats/time.ts'
 import type { MergePatch } from '../../formats/wire.ts'
 import { notice, type Notice } from '../../reasons.ts'
+import { announcement, announcementsOn, hasNameOf, isAbout, wasAnnouncedFor } from '../model/announcements.ts'
 import { boundClaim } from '../model/holders.ts'
-import { asAnnotations, type RecordName } from '../model/records.ts'
+import { ownReasonToKeep } from '../model/keeping.ts'
+import { isManaged, isReclaimedByKubernetes, isTerminating } from '../model/kinds.ts'
+import { asAnnotations, recordsPatch } from '../model/records.ts'
+import type { Step, Wait } from '../model/steps.ts'
 import { covers, isFixedPlace } from '../model/storage/identity.ts'
-import { isClone, isFinished, isParking, isSpent, isWaitingTwin, volumeName } from '../model/twins.ts'
+import {
+  isClone,
+  isFinished,
+  isParking,
+  isSpent,
+  isTwin,
+  isTwinOf,
+  isWaitingTwin,
+  volumeName,
+} from '../model/twins.ts'
 import type { Claim, Context, Facts, Pv, Situation } from '../model/views.ts'
 import { isDeleted } from './sharers.ts'
+import { wanted } from './waits.ts'
 
-/** Twice as long as the API server lets a request run. */
-const TIME_TO_ARRIVE = 2 * MINUTE
 /** A provisioner's back-off grows to 1,000 seconds. */
 const TIME_TO_POST_AGAIN = HOUR
 
-/** Anyone who reaches the webhook can announce a PV, and must not fill a twin's annotations that way. */
-const MOST_RECORDS = 200
-
-export function mustHearOfNewcomer(other: Pv, context: Context): boolean {
-  if (isSpent(other) || isParking(other) || other.records.kept !== undefined) return false
+export function isOnItsWayOut(other: Pv, newcomer: Pv, context: Context): boolean {
+  // An undelete must work even where another policy refuses our writes.
+  const isComingBack = other.records.kept !== undefined && newcomer.records['created-at'] !== undefined
+  if (isSpent(other) || isParking(other) || isComingBack) return false
   return isDeleted(other, context) || isWaitingTwin(other) || isClone(other)
 }
 
+/** A live PV that could be deleted, and take the newcomer's storage with it, before the newcomer is stored. */
+export function mayOvertake(other: Pv, newcomer: Pv, context: Context): boolean {
+  const isPostedAgain = other.claimRef?.uid !== undefined && other.claimRef.uid === newcomer.claimRef?.uid
+  const isDestroyable = isManaged(other, context.config) && !ownReasonToKeep(other, context)
+  return isDestroyable && !isTerminating(other) && covers(other, newcomer) && !isPostedAgain
+}
+
 export function wantedBy(newcomer: Pv, other: Pv, { now }: Context): MergePatch {
-  const hasRoom = Object.keys(other.records).length < MOST_RECORDS
-  const annotations = asAnnotations({
-    [wantedRecord(hasRoom ? newcomer.claimRef?.uid : undefined)]: formatTime(now + TIME_TO_ARRIVE),
-  })
-  return { metadata: { uid: other.uid, annotations } }
+  return { metadata: { uid: other.uid, annotations: asAnnotations(announcement(newcomer, other, now)) } }
+}
+
+/** A stored PV speaks for itself. On a twin, the news of one that never came stays for the sake of its claim. */
+export function forgetAnnouncements({ pv, sharers }: Facts, { now }: Context): Step | undefined {
+  if (isClone(pv) || isSpent(pv)) return undefined
+  const isLive = !isTerminating(pv) && !isTwin(pv)
+  const past = announcementsOn(pv).filter(
+    news =>
+      (isLive && news.until <= now) ||
+      sharers.some(other => isAbout(news, other.pv) && !isTwinOf(pv, other.pv)),
+  )
+  if (past.length === 0) return undefined
+  return {
+    do: 'edit',
+    patch: recordsPatch(pv, Object.fromEntries(past.map(news => [news.record, undefined]))),
+  }
+}
+
+/** Of many PVs on one disk only one may have heard. It must not take the news with it, unless it is in the way. */
+export function stayWithNews({ pv, sharers }: Facts, context: Context): Wait | undefined {
+  const isForOthers =
+    sharers.some(other => isManaged(other.pv, context.config) && !isTwinOf(pv, other.pv)) &&
+    announcementsOn(pv).some(news => news.until > context.now && !hasNameOf(news, pv))
+  return isForOthers ? wanted(pv, context) : undefined
 }
 
 /** Why the newcomer cannot be let in beside `other`, as that is stored now. */
-export function objectionToNewcomer(newcomer: Situation, other: Pv, { config }: Context): Notice | undefined {
+export function objectionToNewcomer(newcomer: Situation, other: Pv, context: Context): Notice | undefined {
   const { pv } = newcomer
   if (!isClone(other) || isSpent(other)) return undefined
-  if (!isFinished(other, config)) return notice('StorageBeingReclaimed', { pv: pv.name, other: other.name })
-  // The storage of a later claim was made after the old was destroyed, unless someone deleted the clone early.
+  if (!isFinished(other, context.config)) {
+    return notice('StorageBeingReclaimed', { pv: pv.name, other: other.name })
+  }
   const claim = boundClaim(newcomer)
-  const isLater = claim && claim.createdAt > (other.deletedAt ?? 0) && !wasRefused(claim, other)
+  const isLater = claim && claim.createdAt > destroyedBy(other) && !wasAnnouncedFor(claim, other)
   return isLater || !covers(other, pv) ? undefined : notice('StorageDestroyed', { pv: volumeName(other) })
 }
 
 /** The claims whose provisioner may hold a PV for the storage that this finished clone has destroyed. */
 export function claimsAtRisk({ pv: clone, provisioning }: Facts, { now }: Context): Claim[] {
-  const { deletedAt = now, claimRef } = clone
+  const { claimRef } = clone
+  const end = destroyedBy(clone)
   // Its PV may not have reached us at all, if we were down.
   const mayLandHere = (claim: Claim): boolean =>
-    now < deletedAt + TIME_TO_POST_AGAIN &&
+    now < end + TIME_TO_POST_AGAIN &&
     claim.className === clone.className &&
     (isFixedPlace({ ...clone, name: volumeName(clone) }) ||
       (claim.namespace === claimRef?.namespace && claim.name === claimRef.name))
   return provisioning.filter(
-    claim => wasRefused(claim, clone) || (claim.createdAt <= deletedAt && mayLandHere(claim)),
+    claim => wasAnnouncedFor(claim, clone) || (claim.createdAt <= end && mayLandHere(claim)),
   )
 }
 
-export function wasRefused(claim: Claim, clone: Pv): boolean {
-  return wantedRecord(claim.uid) in clone.records
+/** The PVs that came onto a clone's storage unchecked, and before its driver was known to be done. */
+export function intruders({ pv: clone, sharers }: Facts): Situation[] {
+  return sharers.filter(
+    ({ pv }) =>
+      !isTwin(pv) && !isTerminating(pv) && !isReclaimedByKubernetes(pv) && pv.createdAt <= destroyedBy(clone),
+  )
 }
 
-function wantedRecord(claimUid: string | undefined): RecordName {
-  return `wanted-${/^[\w-]{0,39}[a-z0-9]$/i.test(claimUid ?? '') ? claimUid : 'unclaimed'}`
+/** A clone's deletionTimestamp does not tell: anyone may have deleted it before its driver had begun. */
+function destroyedBy(clone: Pv): number {
+  return parseTime(clone.records['finished-at']) ?? Infinity
 }

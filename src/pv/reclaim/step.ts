@@ -30,6 +30,7 @@ import {
 import type { Context, Facts, Pv } from '../model/views.ts'
 import { deadlineOf, delayEnd, rescheduling, usesTrash } from './deadline.ts'
 import { isTakenBy, outcomeOf, switchOf, waitForClone } from './destruction.ts'
+import { stayWithNews } from './newcomers.ts'
 import { rivalAhead, rivalsOf, waitForSharer, waitForSharers } from './sharers.ts'
 import { nextStepIntoTrash, purge } from './trash.ts'
 import { delayed, inUse, standstill, unreadable, untied, wanted } from './waits.ts'
@@ -70,7 +71,7 @@ export function nextReclaimStep(facts: Facts, context: Context): Step {
   const unaware = ownReason && rivalsOf(facts, context)[0]
   if (unaware) return waitForSharer(pv, unaware.pv)
   const kept = ownReason ?? (parking ? undefined : sharedReasonToKeep(facts, context))
-  if (kept) return leave(pv, twin, kept, context)
+  if (kept) return stayWithNews(facts, context) ?? leave(pv, twin, kept, context)
 
   return (
     inUse(facts) ??

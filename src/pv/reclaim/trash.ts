@@ -3,6 +3,7 @@
 import { changedMarks } from '../../formats/annotations.ts'
 import { formatTime } from '../../formats/time.ts'
 import { notice } from '../../reasons.ts'
+import { announcementsOn } from '../model/announcements.ts'
 import { inheritedRecords } from '../model/inheritance.ts'
 import { isTerminating, otherFinalizers, ourFinalizerOn, withoutOurFinalizer } from '../model/kinds.ts'
 import { changedRecords, recordsPatch } from '../model/records.ts'
@@ -27,8 +28,12 @@ export function nextStepIntoTrash(facts: Facts, twin: Pv, context: Context): Ste
   }
   // From the mark on, the twin's own delay is the one that users can set.
   const deadline = formatDeadline(deadlineOf(facts, context) ?? context.now)
+  const unheard = announcementsOn(pv).filter(
+    news => news.until > context.now && !(news.record in twin.records),
+  )
   const records = changedRecords(twin.records, {
     ...inheritedRecords(facts),
+    ...Object.fromEntries(unheard.map(({ record }) => [record, pv.records[record]])),
     tie: twin.uid,
     // The twin may have been made for an earlier deletion, which a restore of etcd undid.
     'deleted-at': formatTime(deletionTime(pv, context)),

@@ -1,9 +1,10 @@
 // What a deleted PV, or a twin in the trash, waits for on its own account.
 
 import { quote } from '../../formats/text.ts'
-import { formatTime, NEVER, parseTime } from '../../formats/time.ts'
+import { formatTime, NEVER } from '../../formats/time.ts'
 import { keyOf } from '../../formats/wire.ts'
 import { notice } from '../../reasons.ts'
+import { announcementsOn } from '../model/announcements.ts'
 import { isAskedBack, isCommitted } from '../model/kinds.ts'
 import { unreadableSetting } from '../model/problems.ts'
 import { wait, type Wait } from '../model/steps.ts'
@@ -53,10 +54,7 @@ export function delayed(situation: Situation, context: Context): Wait | undefine
 
 /** Admission has let in a new PV on this storage, which may not be stored yet. See newcomers.ts. */
 export function wanted(pv: Pv, { now }: Context): Wait | undefined {
-  const times = Object.entries(pv.records).flatMap(([name, time]) =>
-    name.startsWith('wanted-') ? [parseTime(time) ?? 0] : [],
-  )
-  const until = Math.max(0, ...times)
+  const until = Math.max(0, ...announcementsOn(pv).map(news => news.until))
   return until > now
     ? wait(notice('StorageWanted', { pv: volumeName(pv), time: formatTime(until) }), until)
     : undefined

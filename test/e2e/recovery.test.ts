@@ -251,6 +251,56 @@ together(t, '--replace', t => {
     t.match(await restore('-n', namespace, '--all', '--replace', '--yes'), { stderr: /has had 2 volumes/ })
   })
 
+  t.test('a delete that arrives after the restore has given up finds the displaced disk pinned', async t => {
+    const { old, empty } = await shadowed()
+    let late: any
+    const result = await intercepted([old.name, '--replace'], (_, { method, body }) => {
+      if (method !== 'DELETE') return undefined
+      late = body.preconditions
+      return 'cut'
+    })
+    t.match(result, { code: 1 })
+    await api.delete(CLAIMS, { ...empty.claim, ...late })
+    await empty.becomes('is Released', pv => pv.status.phase === 'Released')
+    await sandbox.sweep()
+    t.notOk(expiryOf(await empty.read()))
+  })
+
+  t.test('a PV that had no claim does not expire after a replacement has failed', async t => {
+    const { old } = await shadowed()
+    await old.patch({ spec: { claimRef: { uid: null } } })
+    const result = await intercepted([old.name, '--replace'], (_, { method }) =>
+      method === 'DELETE' ? 403 : undefined,
+    )
+    t.match(result, { code: 1, stderr: /injected 403/ })
+    await old.becomes('is Released', pv => pv.status.phase === 'Released')
+    await sandbox.sweep()
+    t.notOk(expiryOf(await old.read()))
+  })
+
+  t.test(
+    'it gives up on pods that are born on a node, and so hold the deleted claim without end',
+    async t => {
+      const { old, empty, namespace } = await shadowed()
+      const { spec } = deployment({ namespace, name: 'pinned', claim: old.claim.name }).spec.template
+      const createPod = () =>
+        api.create(PODS, {
+          metadata: { namespace, name: unique('pinned') },
+          spec: { ...spec, nodeName: 'sandbox', terminationGracePeriodSeconds: 300 },
+        })
+      const first = await createPod()
+      const restored = restore(old.name, '--replace', '--yes', '--timeout', '4s')
+      await until(
+        'it is deleted',
+        async () => (await api.find<any>(PODS, first.metadata)).metadata.deletionTimestamp,
+      )
+      await createPod()
+      await succeeded(sandbox.kubectl('delete', 'pod', '-n', namespace, first.metadata.name, '--force'))
+      t.match(await restored, { code: 1, stderr: /must be scaled down/ })
+      t.ok(old.hasData && empty.hasData)
+    },
+  )
+
   t.test('the reservation of a killed restore lapses', async t => {
     const { old, empty } = await shadowed()
     await intercepted([old.name, '--replace'], (_, { method }) => (method === 'DELETE' ? 'kill' : undefined))

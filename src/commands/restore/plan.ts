@@ -37,7 +37,9 @@ export async function describePlan(
     isForeign(pv, context) && 'It came from a backup, and another cluster may be using its disk.',
     replaced &&
       displaced &&
-      `The claim's present disk, ${displaced.name}, is kept as a tombstone that does not expire.`,
+      (displaced.claimRef?.uid === replaced.uid
+        ? `The claim's present disk, ${displaced.name}, is kept as a tombstone that does not expire.`
+        : `${displaced.name}, which the claim names and could still be given, is kept too.`),
     ...(replaced ? await describePods(replaced, api) : []),
     ...(creates && !namespace ? describeMemory('namespace', memory.namespace) : []),
     ...(creates ? describeMemory('claim', memory.claim) : []),

@@ -42,6 +42,10 @@ export class Restorer {
   /** Why the last step was refused, where it is worth trying again. */
   obstacle: string | undefined
   private replacements = 0
+  /** We marked the claim's disk as displaced, and no delete of that claim can be on its way. */
+  private mayReinstate = false
+  /** By a deleted claim's uid, the pods that it had. A template with a nodeName makes more without end. */
+  private readonly firstPods = new Map<string, Set<string>>()
   private readonly undeleter: Undeleter
 
   constructor(
@@ -92,7 +96,7 @@ export class Restorer {
     const patch = pv && withdrawal(pv)
     if (pv && patch) await this.api.update(PVS, pv, patch)
 
-    const claim = this.request.replace ? await this.gatherer.claim(this.request.target) : undefined
+    const claim = this.mayReinstate ? await this.gatherer.claim(this.request.target) : undefined
     const displaced = claim && (await this.otherVolumeOf(claim, this.name))
     const unpin = displaced && reinstatement(displaced, claim)
     if (unpin) await this.api.update(PVS, displaced, unpin)
@@ -104,6 +108,7 @@ export class Restorer {
       case 'refuse':
         throw refusalOf(step)
       case 'update':
+        this.mayReinstate ||= step.pv.name !== this.name
         return api.update(PVS, step.pv, step.patch)
       case 'createNamespace':
         return api.create(NAMESPACES, step.namespace)
@@ -132,15 +137,26 @@ export class Restorer {
         ['If its manifest has a volumeName, remove or correct that, and run the same command again.'],
       )
     }
-    await this.api.delete(CLAIMS, claim)
+    const { mayReinstate } = this
+    this.mayReinstate = false
+    await this.api.delete(CLAIMS, claim).catch((error: unknown) => {
+      if (hasCode(error, 400, 403, 409, 422)) this.mayReinstate = mayReinstate
+      throw error
+    })
     this.replacements++
   }
 
   /** A pod that is not scheduled holds no claim, and starts on the new one. */
   private async evict(claim: Claim): Promise<void> {
-    for (const pod of await podsUsing(claim, this.api)) {
-      if (pod.stopsBy !== undefined) this.awaitsPods ||= this.api.now() < pod.stopsBy
-      else if (pod.scheduled) await this.api.delete(PODS, pod).catch(unlessStale)
+    const pods = await podsUsing(claim, this.api)
+    const first = this.firstPods.get(claim.uid) ?? new Set(pods.map(pod => pod.uid))
+    this.firstPods.set(claim.uid, first)
+    for (const pod of pods.filter(each => each.scheduled)) {
+      if (!first.has(pod.uid)) {
+        this.obstacle = 'new pods keep holding the deleted claim, so their workload must be scaled down'
+      }
+      if (pod.stopsBy === undefined) await this.api.delete(PODS, pod).catch(unlessStale)
+      else this.awaitsPods ||= first.has(pod.uid) && this.api.now() < pod.stopsBy
     }
   }
 

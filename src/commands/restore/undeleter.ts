@@ -22,6 +22,8 @@ import {
 } from '../../pv/restore/undelete.ts'
 import { notice } from '../../reasons.ts'
 
+const MOST_TRIES = 20
+
 export class Undeleter {
   readonly name: string
   /** Where a twin of this volume may be. */
@@ -67,10 +69,13 @@ export class Undeleter {
 
   /** Takes only the step that keeps the disk. Returns false where it is in use, in no danger, or past saving. */
   async askBack(): Promise<boolean> {
-    for (;;) {
+    for (let writes = 0; ; writes++) {
       const { step } = await this.plan()
       const next = step.do === 'live' ? this.stopExpiry(step.current) : step
       if (next.do !== 'askBack') return next.do !== 'refuse'
+      if (writes === MOST_TRIES) {
+        throw notSafe(next.pv, new Error('something keeps undoing or outrunning our write'))
+      }
       await this.perform(next).catch(unlessStale)
     }
   }

@@ -19,7 +19,7 @@ import type { Claim, Context, Namespace, Pv } from '../model/views.ts'
 import { claimFor, namespaceFor } from './claim.ts'
 import { displacementRecord, isMarkedDisplaced } from './displacement.ts'
 import { pointedAt } from './rebind.ts'
-import { readReservation, reservationRecord } from './reservation.ts'
+import { lentTo, readReservation, takenBack } from './reservation.ts'
 import type { Seen } from './undelete.ts'
 
 export interface BindRequest {
@@ -83,7 +83,9 @@ export function nextBindStep(
   }
   if (isOwn) return { do: 'evict', claim }
   if (!claim.terminating && (claim.volumeName ?? pv.name) === pv.name) {
-    return { do: 'update', pv, patch: pointedAt(claim) }
+    // The binder may yet give a claim that names no PV another, and then leaves this one reserved by name.
+    const mayMiss = request.replace && claim.volumeName === undefined
+    return { do: 'update', pv, patch: mayMiss ? lentTo(claim, pv, context.now, unusedUid) : pointedAt(claim) }
   }
   return nextReplaceStep(target, pv, claim, known.displaced, context, unusedUid)
 }
@@ -98,7 +100,11 @@ function nextReplaceStep(
   unusedUid: string,
 ): BindStep {
   if (displaced && (displaced.policy !== 'Retain' || !isMarkedDisplaced(displaced, now))) {
-    const optsIn = isInScope(displaced, config) && !isManaged(displaced, config)
+    // A PV that the claim only names may be anyone's, and managing it would let its deletion destroy the disk.
+    const isSettled = displaced.policy === 'Retain' && displaced.records.decision !== 'pending'
+    const isOnlyNamed = displaced.claimRef?.uid !== claim.uid
+    const optsIn =
+      isInScope(displaced, config) && !isManaged(displaced, config) && !(isOnlyNamed && isSettled)
     const annotations = {
       ...asAnnotations({ pinned: displacementRecord(claim, now) }),
       ...(optsIn && { [`${PREFIX}protect`]: 'true' }),
@@ -111,12 +117,7 @@ function nextReplaceStep(
   }
   // While a deleted claim names the PV, the binder would give it that claim again.
   if (claim.volumeName !== pv.name && !(isReservedFor(target, pv) && readReservation(pv))) {
-    const { metadata, spec } = pointedAt(target)
-    const annotations = {
-      ...metadata?.annotations,
-      ...asAnnotations({ reserved: reservationRecord(pv, now, unusedUid) }),
-    }
-    return { do: 'update', pv, patch: { metadata: { annotations }, spec } }
+    return { do: 'update', pv, patch: lentTo(target, pv, now, unusedUid) }
   }
   return { do: claim.terminating ? 'evict' : 'deleteClaim', claim }
 }
@@ -187,7 +188,7 @@ export function askBackTombstone(pv: Pv): MergePatch | undefined {
 /** Undoes the reservation of a replacement that has failed. */
 export function withdrawal(pv: Pv): MergePatch | undefined {
   const reservation = pv.claimRef?.uid === undefined ? readReservation(pv) : undefined
-  return reservation && pointedAt(reservation.claimRef)
+  return reservation && takenBack(reservation)
 }
 
 /** After a replacement has failed, a disk whose claim was never deleted is not displaced. */

@@ -17,6 +17,10 @@ export function isMarkedDisplaced(pv: Pv, now: number): boolean {
   return pinOn(pv) === 'Displaced' && endOf(pv) > now + LIFETIME / 2
 }
 
+export function isBeingDisplaced(pv: Pv, now: number): boolean {
+  return pinOn(pv) === 'Displaced' && endOf(pv) > now
+}
+
 export function displacementLapse(situation: Situation): number | undefined {
   const { pv } = situation
   const isInUse = boundClaim(situation)?.terminating === false

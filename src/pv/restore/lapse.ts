@@ -6,23 +6,24 @@ import { recordsPatch } from '../model/records.ts'
 import type { Step } from '../model/steps.ts'
 import type { Context, Facts } from '../model/views.ts'
 import { displacementLapse } from './displacement.ts'
-import { pointedAt } from './rebind.ts'
-import { readReservation } from './reservation.ts'
+import { readReservation, takenBack } from './reservation.ts'
 
 export function lapseTime(facts: Facts): number | undefined {
-  return readReservation(facts.pv)?.until ?? displacementLapse(facts)
+  const reservation = facts.pv.claimRef?.uid === undefined ? readReservation(facts.pv) : undefined
+  return reservation?.until ?? displacementLapse(facts)
 }
 
 export function nextLapseStep(facts: Facts, context: Context): Step | undefined {
-  const { pv } = facts
+  const { pv, namesake } = facts
   const reservation = readReservation(pv)
   if (reservation && pv.claimRef?.uid !== undefined) {
-    return { do: 'edit', patch: recordsPatch(pv, { reserved: undefined }) }
+    const mayMiss = namesake?.uid === pv.claimRef.uid && namesake.volumeName !== pv.name
+    return mayMiss ? undefined : { do: 'edit', patch: recordsPatch(pv, { reserved: undefined }) }
   }
   if (reservation && reservation.until <= context.now) {
     return {
       do: 'edit',
-      patch: pointedAt(reservation.claimRef),
+      patch: takenBack(reservation),
       notice: notice('ReservationLapsed', { pv: pv.name }),
     }
   }

@@ -2,8 +2,11 @@
 // exposes it to whoever next uses the name, so the reservation lapses, and says where the PV pointed before.
 
 import { formatTime, MINUTE, parseTime } from '../../formats/time.ts'
+import type { MergePatch } from '../../formats/wire.ts'
+import { pinRecord } from '../model/kinds.ts'
 import type { ClaimReference } from '../model/shapes.ts'
 import type { Pv } from '../model/views.ts'
+import { pointedAt } from './rebind.ts'
 
 const LIFETIME = 10 * MINUTE
 
@@ -13,10 +16,16 @@ export interface Reservation {
 }
 
 /** `unusedUid` stands in for a former claim's, where the PV has none. */
-export function reservationRecord(pv: Pv, now: number, unusedUid: string): string {
+export function lentTo(claim: ClaimReference, pv: Pv, now: number, unusedUid: string): MergePatch {
   const { namespace, name, uid } = readReservation(pv)?.claimRef ?? pv.claimRef ?? {}
   const formerUid = uid ?? pv.records['decided-for'] ?? unusedUid
-  return [formatTime(now + LIFETIME), namespace ?? 'default', name ?? pv.name, formerUid].join(' ')
+  const reserved = [formatTime(now + LIFETIME), namespace ?? 'default', name ?? pv.name, formerUid].join(' ')
+  return pointedAt(claim, { reserved })
+}
+
+/** A pin names a claim, and the PV may have had none when it was asked back. */
+export function takenBack({ claimRef }: Reservation): MergePatch {
+  return pointedAt(claimRef, { pinned: pinRecord('AskedBack', claimRef) })
 }
 
 export function readReservation({ records }: Pv): Reservation | undefined {

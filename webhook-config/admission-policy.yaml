@@ -136,6 +136,10 @@ spec:
       reason: Forbidden
       message: "this PV is being deleted, so its claimRef cannot change. To get its data back: volume-warden restore"
     - expression: |-
+        !variables.update || !('records.volume-warden.io/called-off' in variables.before) || !(object.spec.persistentVolumeReclaimPolicy != oldObject.spec.persistentVolumeReclaimPolicy)
+      reason: Forbidden
+      message: another PV has appeared on this disk, so its reclaim is called off. Use volume-warden abandon
+    - expression: |-
         !variables.update || !variables.frozen || !(object.spec.persistentVolumeReclaimPolicy != oldObject.spec.persistentVolumeReclaimPolicy)
         || (variables.clone && object.spec.persistentVolumeReclaimPolicy == 'Delete')
       reason: Forbidden

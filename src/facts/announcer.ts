@@ -30,9 +30,14 @@ export class Announcer {
     await this.once(pv.uid, notice, () => this.recorder.report(PVS, subjectOf(pv), notice))
   }
 
-  /** The namespace may be on its way out, so a failure holds nothing up. */
-  async advise({ claim, notice }: Advice): Promise<void> {
-    await this.once(claim.uid ?? claim.name, notice, () => this.recorder.report(CLAIMS, claim, notice))
+  /** A claim's namespace may be on its way out, so there a failure holds nothing up. */
+  async advise(advice: Advice): Promise<void> {
+    if ('pv' in advice) {
+      await this.record(advice.pv, advice.notice)
+    } else {
+      const { claim, notice } = advice
+      await this.once(claim.uid ?? claim.name, notice, () => this.recorder.report(CLAIMS, claim, notice))
+    }
   }
 
   private async once(uid: string, { reason, message }: Notice, say: () => Promise<void>): Promise<number> {

@@ -11,15 +11,13 @@ import { expireAfter, protection, reclaimDelay } from './model/preferences.ts'
 import { anyProblem, problemsOn } from './model/problems.ts'
 import { covers } from './model/storage/identity.ts'
 import { isClone, isFinished, isSpent, isWaitingTwin, volumeName } from './model/twins.ts'
-import type { ClaimId, Context, Facts } from './model/views.ts'
+import type { ClaimId, Context, Facts, Pv } from './model/views.ts'
 import { decide } from './protect/decision.ts'
 import { intruders } from './reclaim/newcomers.ts'
 import { objectionToRebind, shadowedBy, waitingClaim } from './restore/rebind.ts'
 
-export interface Advice {
-  claim: ClaimId
-  notice: Notice
-}
+/** To a claim, or else to a PV that may have none yet. */
+export type Advice = { notice: Notice } & ({ claim: ClaimId } | { pv: Pv })
 
 export function adviceOn(facts: Facts, context: Context): Advice[] {
   const { pv } = facts
@@ -37,9 +35,10 @@ function onDestruction(facts: Facts, { config }: Context): Advice[] {
   const harmed = intruders(facts).filter(({ pv }) => !isFinished(clone, config) || covers(clone, pv))
   return [
     ...refused.map(claim => ({ claim, notice: notice('StorageDestroyed', { pv: name }) })),
-    ...harmed.flatMap(({ pv, holders }) =>
-      holders.map(claim => ({ claim, notice: notice('StorageInDoubt', { pv: pv.name, other: name }) })),
-    ),
+    ...harmed.flatMap(({ pv, holders }) => {
+      const doubt = notice('StorageInDoubt', { pv: pv.name, other: name })
+      return [{ pv, notice: doubt }, ...holders.map(claim => ({ claim, notice: doubt }))]
+    }),
   ]
 }
 

@@ -3,6 +3,7 @@
 import type { Gatherer } from '../facts/gatherer.ts'
 import { isStale, type Api } from '../kube/api.ts'
 import { PVS } from '../kube/resources.ts'
+import { hasCode } from '../kube/transport.ts'
 import { isManaged } from '../pv/model/kinds.ts'
 import { readPv } from '../pv/model/read-pv.ts'
 import type { PersistentVolume } from '../pv/model/shapes.ts'
@@ -36,6 +37,8 @@ export async function announceNewcomer(
     try {
       return readPv(await api.patch<PersistentVolume>(PVS, other, wantedBy(newcomer.pv, other, context)))
     } catch (error) {
+      // A policy that refuses this write would refuse the commit too.
+      if (isThreat(other) && hasCode(error, 400, 403, 422)) return other
       if (!isStale(error)) throw error
       return undefined
     }
@@ -43,12 +46,16 @@ export async function announceNewcomer(
 
   // Our cache may be behind, so a sharer that it shows as alive may be deleted by now.
   const ours = newcomer.sharers.map(({ pv }) => pv).filter(pv => isManaged(pv, config) || isTwin(pv))
-  // One live PV that has heard is enough, since the others on its disk wait for it.
-  const witness = ours.find(pv => isThreat(pv) && pv.name !== newcomer.pv.name)
-  const suspects = ours.length <= MOST_LOOKED_UP ? ours : ours.filter(pv => isLeaving(pv) || pv === witness)
+  const isCrowd = ours.length > MOST_LOOKED_UP
+  const suspects = isCrowd ? ours.filter(isLeaving) : ours
+  // In a crowd one live PV is told for all, since the others on its disk wait for it.
+  const threats = isCrowd ? ours.filter(isThreat) : []
+  const witness = threats.find(pv => pv.name !== newcomer.pv.name) ?? threats[0]
+  const heard = witness && (await tell(witness.name))
+  if (witness && !(heard && isThreat(heard))) throw new Error('its list of PVs is not up to date; try again')
+
   // The originals first. A twin that is born after that is never switched without its original's word.
-  const originals = suspects.filter(pv => !isTwin(pv))
-  await Promise.all(originals.map(pv => tell(pv.name)))
+  await Promise.all(suspects.filter(pv => !isTwin(pv)).map(pv => tell(pv.name)))
   const names = new Set(suspects.map(pv => (isTwin(pv) ? pv.name : twinNameOf(pv.uid, config))))
   const twins = await Promise.all([...names].map(tell))
   return twins.map(twin => twin && objectionToNewcomer(newcomer, twin, context)).find(Boolean)

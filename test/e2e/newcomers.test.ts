@@ -409,6 +409,9 @@ t.test(
     t.match((await old.event('ReclaimCalledOff')).message, `PV ${newcomer.name} has appeared`)
     const { uid } = (await api.find<any>(CLAIMS, newcomer.claim)).metadata
     t.match((await eventOn(api, uid, 'StorageInDoubt')).message, /Check that the data is there/)
+    await newcomer.event('StorageInDoubt')
+    const again = { spec: { persistentVolumeReclaimPolicy: 'Delete' } }
+    await t.rejects(api.patch(PVS, twinOf(old), again), /called off/)
     provisioner.recover(driver)
     await goesWhenDeleted(t, await volumes.pv({ driver }))
     t.ok(old.hasData && newcomer.hasData, 'the driver is at work again, and has left this disk alone')

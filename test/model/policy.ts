@@ -127,6 +127,9 @@ function refusalOfUpdate(write: Write) {
   if (frozen && changesClaim(write)) {
     return 'this PV is being deleted, so its claimRef cannot change. To get its data back: volume-warden restore'
   }
+  if (`${RECORDS}called-off` in old && switches) {
+    return 'another PV has appeared on this disk, so its reclaim is called off. Use volume-warden abandon'
+  }
   if (frozen && switches && !(clone && policyOf(after) === 'Delete')) {
     return 'this PV is being deleted, so its policy cannot change. volume-warden explain says what it waits for'
   }

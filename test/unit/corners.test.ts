@@ -1,22 +1,27 @@
 // Rare sequences that could lose, leak or expose a disk, each on the rules alone.
 
 import t from 'tap'
-import { DAY } from '../../src/formats/time.ts'
+import { DAY, MINUTE } from '../../src/formats/time.ts'
 import { admitLeaving } from '../../src/ironcore/machine-admission.ts'
 import { readMachine, readVolume } from '../../src/ironcore/model.ts'
 import { nextVolumeEdit } from '../../src/ironcore/step.ts'
 import { admitSwitch } from '../../src/pv/admission/update.ts'
-import { isAskedBack } from '../../src/pv/model/kinds.ts'
+import { isAskedBack, pinOn } from '../../src/pv/model/kinds.ts'
 import { readPv } from '../../src/pv/model/read-pv.ts'
 import { readClaim } from '../../src/pv/model/read-surroundings.ts'
+import { asAnnotations, type Records } from '../../src/pv/model/records.ts'
 import { overlaps } from '../../src/pv/model/storage/identity.ts'
 import { successorOf, twinFor } from '../../src/pv/model/twin-object.ts'
 import { planAdoption } from '../../src/pv/protect/adoption.ts'
-import { askBackTombstone } from '../../src/pv/restore/bind.ts'
+import { askBackTombstone, nextBindStep } from '../../src/pv/restore/bind.ts'
+import { nextLapseStep } from '../../src/pv/restore/lapse.ts'
+import { lentTo } from '../../src/pv/restore/reservation.ts'
 import { nextStep } from '../../src/pv/step.ts'
+import { announceNewcomer } from '../../src/webhook/newcomers.ts'
 import { mergePatch } from '../model/cluster.ts'
 import { EPHEMERAL } from '../sandbox/ironcore.ts'
 import { ours } from '../sandbox/volumes.ts'
+import { range } from '../sandbox/waiting.ts'
 import { contextWith, factsOf, marked, NOW, settled, tombstone } from './fixtures.ts'
 
 const DECIDED = { decision: 'protected', 'decided-for': 'claim-uid' }
@@ -221,3 +226,95 @@ t.test(
     })
   },
 )
+
+const recorded = (records: Records, changes = {}) =>
+  marked(DECIDED, mergePatch({ metadata: { annotations: asAnnotations(records) } }, changes))
+const inMinutes = (minutes: number) => new Date(NOW + minutes * MINUTE).toISOString()
+
+t.test('a disk that a restore is displacing keeps its pin when the sweeper rebinds it', async t => {
+  const namespace = { name: 'shop', uid: 'shop-uid', createdAt: 0, settings: {}, mistakes: [] }
+  const around = { holders: [{ ...claim('next'), className: 'fast' }], namespace }
+  const pinAfterRebind = (end: string) => {
+    const pv = recorded({ pinned: `Displaced claim-uid ${end}`, 'namespace-uid': 'shop-uid' })
+    const step: any = nextStep(factsOf(pv, around), contextWith({ rebind: 'on-request' }))
+    t.equal(step.do, 'rebind')
+    return pinOn(readPv(mergePatch(pv, step.patch)))
+  }
+  t.equal(pinAfterRebind(inMinutes(5)), 'Displaced')
+  t.equal(pinAfterRebind(inMinutes(-5)), undefined, 'but not once that restore is long over')
+})
+
+t.test('a replacement does not adopt a Retain PV that the claim only names', async t => {
+  const target = { namespace: 'shop', name: 'orders' }
+  const old = recorded({ pinned: 'AskedBack claim-uid' })
+  const protectAfterStep = (claimRef: object | null) => {
+    const other = tombstone({ metadata: { name: 'other', finalizers: [] }, spec: { claimRef } })
+    const known: any = {
+      claim: { ...claim('new'), volumeName: 'other', className: 'fast' },
+      displaced: readPv(other),
+    }
+    const request = { target, replace: true, reserve: false }
+    const step: any = nextBindStep(
+      request,
+      { object: old, situation: factsOf(old) },
+      known,
+      contextWith(),
+      'unused',
+    )
+    const after = readPv(mergePatch(other, step.patch))
+    t.equal(pinOn(after), 'Displaced')
+    return after.settings.protect
+  }
+  t.equal(protectAfterStep(null), undefined)
+  t.equal(protectAfterStep({ uid: 'new' }), 'true')
+})
+
+t.test('a reservation outlasts a claim that the binder gives another PV, and then lapses', async t => {
+  const pending = { ...claim('new'), volumeName: undefined }
+  const old = recorded({ pinned: 'AskedBack claim-uid' })
+  const lent = mergePatch(old, lentTo(pending, readPv(old), NOW, 'unused'))
+  t.equal(nextLapseStep(factsOf(lent, { namesake: pending }), contextWith()), undefined)
+  const unbound = mergePatch(lent, { spec: { claimRef: { uid: null } } })
+  const step: any = nextLapseStep(factsOf(unbound), contextWith({}, NOW + DAY))
+  const after = readPv(mergePatch(unbound, step.patch))
+  t.same([after.claimRef?.uid, pinOn(after)], ['claim-uid', 'AskedBack'])
+})
+
+t.test('beside a switched twin', async t => {
+  const terminating = { deletionTimestamp: inMinutes(-1) }
+  const clone = recorded(
+    { 'clone-of': 'pv-1', 'twin-of': 'pv-uid' },
+    {
+      metadata: { name: 'reclaim-pv-uid', uid: 'twin-uid' },
+      spec: { persistentVolumeReclaimPolicy: 'Delete' },
+    },
+  )
+  const intruder = (metadata = {}) =>
+    tombstone({ metadata: { name: 'other', uid: 'other-uid', ...metadata } })
+
+  const inUse = factsOf(intruder(terminating), { holders: [claim('claim-uid')] })
+  t.has(
+    nextStep(factsOf(clone, { sharers: [inUse] }), contextWith()),
+    { patch: { spec: { persistentVolumeReclaimPolicy: 'Retain' } } },
+    'a deleted PV that is still in use calls the reclaim off',
+  )
+
+  const records = { reclaiming: 'pv-uid', abandoned: 'pv-uid', 'wanted-refused': `${inMinutes(1)} #x` }
+  const sharers = [factsOf(clone), factsOf(intruder())]
+  t.has(
+    nextStep(factsOf(recorded(records, { metadata: terminating }), { sharers }), contextWith()),
+    { do: 'release', target: { name: 'reclaim-pv-uid' } },
+    'creates that are refused do not hold up an abandonment',
+  )
+})
+
+t.test('a new PV is not let in on the word of a cache that has missed a deletion in a crowd', async t => {
+  const context = contextWith()
+  const sharers = range(17).map(n => factsOf(tombstone({ metadata: { name: `pv-${n}`, uid: `uid-${n}` } })))
+  const newcomer = factsOf(tombstone({ metadata: { name: 'new' }, spec: { claimRef: null } }), { sharers })
+  const emptyCluster: any = { find: async () => undefined }
+  await t.rejects(
+    announceNewcomer(newcomer, false, { context: () => context } as any, emptyCluster),
+    /not up to date/,
+  )
+})

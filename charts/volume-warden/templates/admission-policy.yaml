@@ -126,6 +126,10 @@ spec:
       reason: Forbidden
       message: "this PV is being deleted, so its claimRef cannot change. To get its data back: volume-warden restore"
     - expression: |-
+        !variables.update || !('{{ $records }}called-off' in variables.before) || !({{ include "warden.cel.policyChanged" . }})
+      reason: Forbidden
+      message: another PV has appeared on this disk, so its reclaim is called off. Use volume-warden abandon
+    - expression: |-
         !variables.update || !variables.frozen || !({{ include "warden.cel.policyChanged" . }})
         || (variables.clone && object.spec.persistentVolumeReclaimPolicy == 'Delete')
       reason: Forbidden

@@ -99,7 +99,8 @@ export function nextCloneStep(facts: Facts, context: Context): Step {
     }
     const [intruder] = clone.policy === 'Delete' ? intruders(facts) : []
     if (intruder) return callOff(clone, intruder.pv)
-    const reportsItself = isTied(clone) || (!isAwaited && ourFinalizerOn(clone, config))
+    const reportsItself =
+      isTied(clone) || (!isAwaited && (ourFinalizerOn(clone, config) ?? clone.records['called-off']))
     return reportsItself ? waitForClone(facts, clone, context) : NOTHING
   }
 

@@ -12,7 +12,7 @@ import { notice, type Notice } from '../../reasons.ts'
 import { announcement, announcementsOn, hasNameOf, isAbout, wasAnnouncedFor } from '../model/announcements.ts'
 import { boundClaim } from '../model/holders.ts'
 import { ownReasonToKeep } from '../model/keeping.ts'
-import { isManaged, isReclaimedByKubernetes, isTerminating } from '../model/kinds.ts'
+import { isCommitted, isManaged, isReclaimedByKubernetes, isTerminating } from '../model/kinds.ts'
 import { asAnnotations, recordsPatch } from '../model/records.ts'
 import type { Step, Wait } from '../model/steps.ts'
 import { covers, isFixedPlace } from '../model/storage/identity.ts'
@@ -104,10 +104,11 @@ export function claimsAtRisk({ pv: clone, provisioning }: Facts, { now }: Contex
 
 /** The PVs that came onto a clone's storage unchecked, and before its driver was known to be done. */
 export function intruders({ pv: clone, sharers }: Facts): Situation[] {
-  return sharers.filter(
-    ({ pv }) =>
-      !isTwin(pv) && !isTerminating(pv) && !isReclaimedByKubernetes(pv) && pv.createdAt <= destroyedBy(clone),
-  )
+  return sharers.filter(({ pv, holders, attachments }) => {
+    if (isTwin(pv) || isCommitted(pv) || isReclaimedByKubernetes(pv)) return false
+    const isInUse = holders.length > 0 || attachments.length > 0
+    return (isInUse || !isTerminating(pv)) && pv.createdAt <= destroyedBy(clone)
+  })
 }
 
 /** A clone's deletionTimestamp does not tell: anyone may have deleted it before its driver had begun. */

@@ -71,7 +71,8 @@ export function nextReclaimStep(facts: Facts, context: Context): Step {
   const unaware = ownReason && rivalsOf(facts, context)[0]
   if (unaware) return waitForSharer(pv, unaware.pv)
   const kept = ownReason ?? (parking ? undefined : sharedReasonToKeep(facts, context))
-  if (kept) return stayWithNews(facts, context) ?? leave(pv, twin, kept, context)
+  // Beside a clone every newcomer is refused, so there the news is of PVs that will not come.
+  if (kept) return (clone ? undefined : stayWithNews(facts, context)) ?? leave(pv, twin, kept, context)
 
   return (
     inUse(facts) ??

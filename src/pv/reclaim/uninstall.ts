@@ -34,6 +34,8 @@ export function partingOf(facts: Facts, context: Context): Parting {
   const clone = isClone(pv) ? pv : sharers.map(other => other.pv).find(other => takes(other, facts, context))
   if (isSpent(pv) || (clone === pv && !isTied(pv))) return { patch }
   if (clone) {
+    const other = clone.records['called-off']
+    if (other) return { patch, outcome: notice('DiskShared', { ...details, other }) }
     const running = notice('CloneLeftAtUninstall', { ...details, clone: clone.name })
     return { patch, outcome: isFinished(clone, config) ? notice('Reclaimed', pv) : running }
   }

@@ -123,7 +123,10 @@ export class Gatherer {
 
   private factsOf(pv: Pv, situationOf: (pv: Pv) => Situation): Facts {
     const provisioning = isClone(pv) ? this.caches.claims.lookup(PROVISIONING) : []
-    return { ...situationOf(pv), sharers: this.sharersOf(pv).map(other => situationOf(other)), provisioning }
+    return Object.assign(situationOf(pv), {
+      sharers: this.sharersOf(pv).map(other => situationOf(other)),
+      provisioning,
+    })
   }
 
   /** Claims and attachments know a twin's disk by its original's name, unless another PV has taken that. */
@@ -143,6 +146,7 @@ export class Gatherer {
   private async completed(known: Facts): Promise<Facts> {
     const { namespaces, classes } = this.caches
     const { pv, holders } = known
+    if (known.namespace && known.storageClass) return known
     const worthReading = holders.length > 0 || !namespaces.loaded || !classes.loaded
     const [namespace, storageClass] = await Promise.all([
       known.namespace ?? (worthReading && pv.claimRef ? this.namespace(pv.claimRef.namespace) : undefined),

@@ -82,7 +82,7 @@ export class PvHandlers {
     const refusal = verdict.refusal ?? (await this.checkStorage(facts, request))
     const isUndeleted = pv.records['created-at'] !== undefined
     return audited(
-      { ...verdict, refusal },
+      refusal ? { ...verdict, refusal } : verdict,
       isUndeleted ? notice('Undeleted', { pv: pv.name }) : undefined,
       pv,
     )

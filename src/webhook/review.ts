@@ -184,7 +184,7 @@ export class ReviewReader {
 export function replyTo(
   { uid, object }: AdmissionRequest<unknown>,
   { refusal, warnings, patch }: Verdict,
-): object {
+): string {
   const operations = patch && !refusal ? toJsonPatch(object, patch) : []
   const response = {
     uid,
@@ -192,8 +192,10 @@ export function replyTo(
     status: refusal && { code: refusal.reason === 'BadValue' ? 400 : 403, message: refusal.message },
     // They travel as HTTP headers, and the API server drops one that holds a control character.
     warnings: warnings?.map(warning => warning.message.replace(/\p{Cc}/gu, ' ')),
-    patchType: operations.length > 0 ? 'JSONPatch' : undefined,
-    patch: operations.length > 0 ? Buffer.from(JSON.stringify(operations)).toString('base64') : undefined,
   }
-  return { apiVersion: API_VERSION, kind: 'AdmissionReview', response }
+  const reply = JSON.stringify({ apiVersion: API_VERSION, kind: 'AdmissionReview', response })
+  if (operations.length === 0) return reply
+  // Base64 needs no escaping, and looking for what to escape took a tenth of a review's time.
+  const encoded = Buffer.from(JSON.stringify(operations)).toString('base64')
+  return `${reply.slice(0, -'}}'.length)},"patchType":"JSONPatch","patch":"${encoded}"}}`
 }

@@ -118,12 +118,13 @@ export class Webhook {
     kind: Kind,
     judge: (request: AdmissionRequest<Raw>) => Promise<Verdict>,
   ): void {
-    this.app.post<{ Body: string | undefined }>(path, incoming =>
+    this.app.post<{ Body: string | undefined }>(path, (incoming, reply) =>
       this.bodies.parse(incoming.body ?? '', incoming.socket, async body => {
         const request = this.reviews.read<Raw>(kind, body)
         const verdict = await judge(request)
         this.note(kind, request, verdict)
         this.outcomes.set(incoming, verdict.refusal ? 'refused' : 'allowed')
+        reply.type('application/json')
         return replyTo(request, verdict)
       }),
     )

@@ -8,7 +8,7 @@ import { end, start } from '../sandbox/processes.ts'
 import { FINALIZER, SECRET } from '../sandbox/provisioner.ts'
 import type { Sandbox } from '../sandbox/sandbox.ts'
 import { freePort, inParallel, range, until } from '../sandbox/waiting.ts'
-import { atMost, median, ms, quantile, report, timed } from './report.ts'
+import { atMost, inTurns, median, ms, quantile, report, timed } from './report.ts'
 
 const PATH = '/mutate/persistentvolumes'
 const headers = { 'content-type': 'application/json' }
@@ -78,51 +78,41 @@ const ALLOW_ALL = `
     reply.end(JSON.stringify({ apiVersion, kind, response: { uid: request?.uid, allowed: true } }))
   }).listen(env.VOLUME_WARDEN_PORT, env.VOLUME_WARDEN_HOST)`
 
-export async function create(sandbox: Sandbox) {
+/** Back to back, each create also queues for the processor behind the binding of those before it. */
+async function creates(sandbox: Sandbox, count: number, backToBack: boolean) {
   const { api, provisioner } = sandbox
   const bound = (name: string) =>
     until('it is Bound', () => provisioner.pvs.get(name)?.status.phase === 'Bound', { every: 10 })
+  const pvs = await inParallel(range(count), 16, () => provisionedPv(sandbox))
+  const times = await inParallel(pvs, 1, async pv => {
+    const time = await timed(() => api.create(PVS, pv))
+    if (!backToBack) await bound(pv.metadata.name)
+    return time
+  })
+  await bound(pvs.at(-1)!.metadata.name)
+  return times
+}
 
-  /** Back to back, each create also queues for the processor behind the binding of those before it. */
-  async function creates(count: number, { backToBack = false } = {}) {
-    const pvs = await inParallel(range(count), 16, () => provisionedPv(sandbox))
-    const times = await inParallel(pvs, 1, async pv => {
-      const time = await timed(() => api.create(PVS, pv))
-      if (!backToBack) await bound(pv.metadata.name)
-      return time
-    })
-    await bound(pvs.at(-1)!.metadata.name)
-    return times
-  }
-  async function medians() {
-    await creates(1000, { backToBack: true })
-    return {
-      'one at a time': median(await creates(500)),
-      'back to back': median(await creates(1000, { backToBack: true })),
-    }
-  }
-
-  const baseline = await medians()
-  await sandbox.install()
-  const measured = await medians()
-
-  const [pod] = sandbox.kubelet.servers
-  sandbox.kubelet.command = [process.execPath, '-e', ALLOW_ALL]
+export async function create(sandbox: Sandbox, startCluster: () => Promise<Sandbox>) {
+  const [plain, hollow] = [await startCluster(), await startCluster()]
+  for (const each of [sandbox, hollow]) await each.install()
+  const [pod] = hollow.kubelet.servers
+  hollow.kubelet.command = [process.execPath, '-e', ALLOW_ALL]
   await end(pod.child)
   await until('a webhook that does nothing answers', () => pod.ready)
-  for (const [pace, floor] of Object.entries(await medians())) {
-    report(
-      `Creating a PV under the chart with a webhook that does nothing, ${pace}`,
-      `${ms(floor)}; ${(floor / baseline[pace]).toFixed(2)}x`,
-    )
-  }
-  for (const [pace, ours] of Object.entries(measured)) {
-    const ratio = ours / baseline[pace]
-    report(
-      `Creating a PV, median, ${pace}`,
-      `${ms(ours)} against ${ms(baseline[pace])}; ${ratio.toFixed(2)}x`,
-      atMost(ratio, 2, 'x'),
-    )
+
+  const sides = (count: number, backToBack: boolean) => ({
+    baseline: () => creates(plain, count, backToBack),
+    ours: () => creates(sandbox, count, backToBack),
+    floor: () => creates(hollow, count, backToBack),
+  })
+  await inTurns(1, sides(1000, true))
+  for (const [pace, count] of Object.entries({ 'one at a time': 100, 'back to back': 300 })) {
+    const times = await inTurns(5, sides(count, pace === 'back to back'))
+    const [baseline, ours, floor] = Object.values(times).map(turns => median(turns.flat()))
+    const show = (time: number) => `${ms(time)} against ${ms(baseline)}; ${(time / baseline).toFixed(2)}x`
+    report(`Creating a PV under the chart with a webhook that does nothing, ${pace}`, show(floor))
+    report(`Creating a PV, median, ${pace}`, show(ours), atMost(ours / baseline, 2, 'x'))
   }
 }
 
@@ -161,17 +151,13 @@ export async function admission(sandbox: Sandbox) {
     if (non2xx + errors > 0) throw new Error('requests failed')
     return { rate: requests.average, p99: quantile(latencies, 0.99) }
   }
-  // The two take turns, and the first turn only warms them.
-  const turns = (
-    await inParallel(range(4), 1, async () => [
-      await load(`${pod.ip}:${pod.port('https')}`),
-      await load(`127.0.0.1:${port}`),
-    ])
-  ).slice(1)
+  const sides = { ours: () => load(`${pod.ip}:${pod.port('https')}`), echo: () => load(`127.0.0.1:${port}`) }
+  await inTurns(1, sides)
+  const loads = await inTurns(5, sides)
   await end(echo)
-  const [ours, baseline] = [0, 1].map(side => ({
-    rate: median(turns.map(turn => turn[side].rate)),
-    p99: median(turns.map(turn => turn[side].p99)),
+  const [ours, baseline] = Object.values(loads).map(turns => ({
+    rate: median(turns.map(turn => turn.rate)),
+    p99: median(turns.map(turn => turn.p99)),
   }))
   const show = ({ rate, p99 }: typeof ours) => `${rate.toFixed(0)}/s, p99 ${ms(p99)}`
   const share = ours.rate / baseline.rate

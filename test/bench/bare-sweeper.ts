@@ -6,11 +6,10 @@ import { PVS } from '../../src/kube/resources.ts'
 import type { Store } from '../../src/kube/store.ts'
 import { withoutOurFinalizer } from '../../src/pv/model/kinds.ts'
 import { readPv } from '../../src/pv/model/read-pv.ts'
-import { recordsPatch } from '../../src/pv/model/records.ts'
 import { twinFor } from '../../src/pv/model/twin-object.ts'
 import { isClone, isFinished, isTwin, volumeName } from '../../src/pv/model/twins.ts'
 import type { Pv } from '../../src/pv/model/views.ts'
-import { switchOf } from '../../src/pv/reclaim/destruction.ts'
+import { commitOf, switchOf } from '../../src/pv/reclaim/destruction.ts'
 import { control } from '../sandbox/controller.ts'
 
 export function bareSweeper(api: Api, pvs: Store<any>, signal: AbortSignal) {
@@ -34,7 +33,7 @@ export function bareSweeper(api: Api, pvs: Store<any>, signal: AbortSignal) {
     }
     if (pv.phase !== 'Released') return undefined
     const seen = readPv(original)
-    await api.update(PVS, seen, recordsPatch(seen, { reclaiming: seen.uid, twin: pv.uid }))
+    await api.update(PVS, seen, commitOf(seen, pv, context))
     return api.update(PVS, pv, switchOf(pv, false, context))
   })
 }

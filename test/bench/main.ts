@@ -1,4 +1,4 @@
-// npm run bench [-- [--large] [NAME...]]. Each benchmark gets a fresh cluster. docs/performance.md has the method.
+// npm run bench [-- [--large] [NAME...]]. Each benchmark gets fresh clusters. docs/performance.md has the method.
 
 import { cpus } from 'node:os'
 import { parseArgs } from 'node:util'
@@ -24,13 +24,20 @@ for (const benchmark of chosen) {
     console.log('The stock rate needs the real provisioner: set SANDBOX_REAL. See docs/sandbox.md.')
     continue
   }
-  // These two need two replicas, and so the forwarder.
-  const sandbox = await Sandbox.start({
-    benchmark: benchmark !== idle && benchmark !== takeover,
-    provisionerQps: benchmark === stock ? STOCK_QPS : undefined,
-  })
-  sandbox.provisioner.down.add('bench.sandbox.test')
-  await sandbox.volumes.storageClass({ name: 'bench', driver: 'bench.sandbox.test' })
-  await benchmark(sandbox).finally(() => sandbox.stop())
+  const started: Sandbox[] = []
+  const startCluster = async () => {
+    // These two need two replicas, and so the forwarder.
+    const sandbox = await Sandbox.start({
+      benchmark: benchmark !== idle && benchmark !== takeover,
+      provisionerQps: benchmark === stock ? STOCK_QPS : undefined,
+    })
+    started.push(sandbox)
+    sandbox.provisioner.down.add('bench.sandbox.test')
+    await sandbox.volumes.storageClass({ name: 'bench', driver: 'bench.sandbox.test' })
+    return sandbox
+  }
+  await benchmark(await startCluster(), startCluster).finally(() =>
+    Promise.all(started.map(each => each.stop())),
+  )
 }
 process.exit()

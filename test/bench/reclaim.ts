@@ -1,11 +1,9 @@
-import type { Api } from '../../src/kube/api.ts'
-import { LEASES } from '../../src/kube/resources.ts'
-import { FINALIZER, INSTALL, type Sandbox } from '../sandbox/sandbox.ts'
-import { serviceAccount } from '../sandbox/users.ts'
+import { FINALIZER, type Sandbox } from '../sandbox/sandbox.ts'
 import type { Volume } from '../sandbox/volumes.ts'
 import { inParallel, range, until } from '../sandbox/waiting.ts'
 import { bareSweeper } from './bare-sweeper.ts'
-import { atMost, median, mib, ms, report, seconds, timed } from './report.ts'
+import { withLeastAdmission } from './least-admission.ts'
+import { atMost, inTurns, median, mib, ms, report, seconds, timed } from './report.ts'
 
 const COUNT = 1000
 const ROUNDS = Number(process.env.BENCH_ROUNDS ?? 3)
@@ -25,44 +23,22 @@ async function round({ volumes, provisioner }: Sandbox, count: number, act: Act,
   return time
 }
 
-/** The first round only warms up. */
-async function rounds(sandbox: Sandbox, act: Act, finalizers: string[] = []) {
-  await round(sandbox, COUNT / 5, act, finalizers)
-  return inParallel(range(ROUNDS), 1, () => round(sandbox, COUNT, act, finalizers))
-}
-
-async function withBareSweeper<T>({ provisioner }: Sandbox, api: Api, work: () => Promise<T>) {
+async function withBareSweeper<T>({ api, provisioner }: Sandbox, work: () => Promise<T>) {
   const bare = new AbortController()
   bareSweeper(api, provisioner.pvs, bare.signal)
   return work().finally(() => bare.abort())
 }
 
-/** Holds the Lease, so that the product only answers admission, and runs the bare sweeper under its name. */
-async function inPlaceOfSweeper<T>(sandbox: Sandbox, work: () => Promise<T>) {
-  const hold = () => sandbox.api.patch(LEASES, INSTALL, { spec: { holderIdentity: `bench-${Date.now()}` } })
-  const holding = setInterval(() => void hold(), 2000)
-  await until('the sweeper has stopped', async () => !(await sandbox.leader()))
-  const result = await withBareSweeper(
-    sandbox,
-    sandbox.apiAs(serviceAccount(INSTALL.namespace, INSTALL.name)),
-    work,
-  )
-  clearInterval(holding)
-  await sandbox.freeLease()
-  await sandbox.productIsUp()
-  return result
-}
-
 /** By the API server's audit log. */
-async function countRequests(
+async function countRequests<T>(
   { plane }: Sandbox,
   what: string,
   reclaims: number,
   limit: number,
-  work: () => Promise<unknown>,
+  work: () => Promise<T>,
 ) {
   const before = plane.audit().length
-  await work()
+  const result = await work()
   const requests = plane.audit().slice(before)
   const writes = requests.filter(
     ({ verb, resource, dryRun }) =>
@@ -73,26 +49,41 @@ async function countRequests(
   const lists = requests.filter(({ verb }) => verb === 'list').length
   const rest = `over all ${reclaims}, ${refused} more were refused as stale and ${lists} lists were made`
   report(what, `${stored.toFixed(2)}; ${rest}`, atMost(stored, limit))
+  return result
 }
 
-export async function reclaim(sandbox: Sandbox) {
-  const bareRounds = () => rounds(sandbox, deletePv, [FINALIZER])
-  const native = await rounds(sandbox, switchToDelete)
-  const show = (times: number[]) =>
-    `${times.map(seconds).join(', ')}; ${(median(times) / median(native)).toFixed(2)}x native`
-  report(`Native Delete of ${COUNT} tombstones`, native.map(seconds).join(', '))
-  const bare = await withBareSweeper(sandbox, sandbox.api, bareRounds)
-  report('The five writes alone', show(bare))
-
+export async function reclaim(sandbox: Sandbox, startCluster: () => Promise<Sandbox>) {
+  const plain = await startCluster()
   await sandbox.install()
-  report('The five writes, with admission installed', show(await inPlaceOfSweeper(sandbox, bareRounds)))
-  let ours: number[] = []
-  await countRequests(sandbox, 'Writes per reclaim', ROUNDS * COUNT + COUNT / 5, 5, async () => {
-    ours = await rounds(sandbox, deletePv)
+  const bare = (count: number) => withBareSweeper(plain, () => round(plain, count, deletePv, [FINALIZER]))
+  const sides = (count: number) => ({
+    native: () => round(plain, count, switchToDelete),
+    bare: () => bare(count),
+    ours: () => round(sandbox, count, deletePv),
+    floor: () => withLeastAdmission(plain, () => bare(count)),
   })
-  report(`Reclaiming ${COUNT} tombstones`, show(ours), atMost(median(ours) / median(native), 4, 'x'))
-  const overhead = median(ours) / median(bare)
-  report('The same, against the five writes alone', `${overhead.toFixed(2)}x`, atMost(overhead, 1.15, 'x'))
+  await inTurns(1, sides(COUNT / 5))
+  const times = await countRequests(sandbox, 'Writes per reclaim', ROUNDS * COUNT, 5, () =>
+    inTurns(ROUNDS, sides(COUNT)),
+  )
+
+  type Side = keyof typeof times
+  const ratio = (side: Side, base: Side) => median(times[side].map((time, turn) => time / times[base][turn]))
+  const show = (side: Side) =>
+    `${times[side].map(seconds).join(', ')}; ${ratio(side, 'native').toFixed(2)}x native`
+  const againstBare = (side: Side) => `${ratio(side, 'bare').toFixed(2)}x`
+  report(`Native Delete of ${COUNT} tombstones`, times.native.map(seconds).join(', '))
+  report('The five writes alone', show('bare'))
+  report(
+    'The five writes, under admission that checks nothing',
+    `${show('floor')}, ${againstBare('floor')} the writes alone`,
+  )
+  report(`Reclaiming ${COUNT} tombstones`, show('ours'), atMost(ratio('ours', 'native'), 4, 'x'))
+  report(
+    'The same, against the five writes alone',
+    againstBare('ours'),
+    atMost(ratio('ours', 'bare'), 1.15, 'x'),
+  )
   report('Resident right after that', mib(sandbox.kubelet.servers[0].memory()))
 }
 
@@ -117,7 +108,7 @@ export async function single(sandbox: Sandbox) {
     median((await inParallel(range(100), 1, () => one(act, finalizers))).slice(20))
 
   const native = await medianOf(switchToDelete)
-  const bare = await withBareSweeper(sandbox, sandbox.api, () => medianOf(deletePv, [FINALIZER]))
+  const bare = await withBareSweeper(sandbox, () => medianOf(deletePv, [FINALIZER]))
   report('Deleting one PV, the five writes alone', `${ms(bare)}; ${(bare / native).toFixed(2)}x`)
   await sandbox.install()
   const ours = await medianOf(deletePv)

@@ -11,6 +11,15 @@ export async function timed(work: () => Promise<unknown>) {
   return performance.now() - started
 }
 
+/** A shared machine's speed drifts, so the sides take turns. Returns each side's results. */
+export async function inTurns<Side extends string, T>(turns: number, sides: Record<Side, () => Promise<T>>) {
+  const results = {} as Record<Side, T[]>
+  for (let turn = 0; turn < turns; turn++) {
+    for (const side of Object.keys(sides) as Side[]) (results[side] ??= []).push(await sides[side]())
+  }
+  return results
+}
+
 export const seconds = (milliseconds: number) => `${(milliseconds / 1000).toFixed(1)} s`
 export const ms = (milliseconds: number) => `${milliseconds.toFixed(1)} ms`
 export const mib = (size: number) => `${size.toFixed(0)} MiB`

@@ -45,7 +45,7 @@ export function hasNameOf({ newcomer }: Announcement, pv: Pv): boolean {
   return newcomer === digestOf(pv.name)
 }
 
-/** An older PV of that name is the one that the newcomer is to replace. Both times are rounded down. */
+/** An older PV of that name is the one that the newcomer is to replace. Times are in whole seconds. */
 export function isAbout(news: Announcement, pv: Pv): boolean {
   return hasNameOf(news, pv) && pv.createdAt >= news.until - TIME_TO_ARRIVE - SECOND
 }

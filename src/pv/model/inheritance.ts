@@ -9,6 +9,16 @@ import type { Namespace, Situation } from './views.ts'
 /** Recorded for a namespace that had gone before we met the PV, so that no later one passes for it. */
 const UNKNOWN_NAMESPACE = 'unknown'
 
+type Copy = InheritedSetting | 'mistake'
+
+/** The record of each copy. A name that is put together anew is slow to look up, and every rule asks for these. */
+const COPIES = Object.fromEntries(
+  LEVELS.map(level => [
+    level,
+    Object.fromEntries([...INHERITED_SETTINGS, 'mistake'].map(what => [what, `${level}-${what}`])),
+  ]),
+) as Record<Level, Record<Copy, RecordName>>
+
 /** What a level says now or, once it is gone, said last. */
 export function settingAt(level: Level, setting: InheritedSetting, situation: Situation): string | undefined {
   const source = sourceAt(level, situation)
@@ -30,9 +40,9 @@ export function inheritedRecords(situation: Situation): Records {
       (wentUnseen || namespace ? UNKNOWN_NAMESPACE : undefined),
   }
   for (const level of LEVELS) {
-    records[`${level}-mistake`] = mistakeAt(level, situation)
+    records[COPIES[level].mistake] = mistakeAt(level, situation)
     for (const setting of INHERITED_SETTINGS) {
-      records[`${level}-${setting}`] = settingAt(level, setting, situation)
+      records[COPIES[level][setting]] = settingAt(level, setting, situation)
     }
   }
   return records
@@ -53,6 +63,6 @@ function sourceAt(level: Level, situation: Situation): Written | undefined {
   return level === 'claim' ? boundClaim(situation) : ownNamespace(situation)
 }
 
-function copied(level: Level, what: InheritedSetting | 'mistake', { pv }: Situation): string | undefined {
-  return level !== 'class' && isRebound(pv) ? undefined : pv.records[`${level}-${what}`]
+function copied(level: Level, what: Copy, { pv }: Situation): string | undefined {
+  return level !== 'class' && isRebound(pv) ? undefined : pv.records[COPIES[level][what]]
 }

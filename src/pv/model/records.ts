@@ -87,10 +87,11 @@ export type Records = Readonly<Partial<Record<RecordName, string>>>
 const FORMAT_1_NAMES = new Map<string, RecordName>(
   ([...FORMAT_1_RECORDS, ROLLBACK_STOP] as const).map(name => [PREFIX + name, name]),
 )
+const FORMAT_1_KEYS = new Map([...FORMAT_1_NAMES].map(([key, name]) => [name, key]))
 const NONE: Records = Object.freeze({})
 
 export function recordKey(name: RecordName): string {
-  return FORMAT_1_NAMES.has(PREFIX + name) ? PREFIX + name : RECORD_PREFIX + name
+  return FORMAT_1_KEYS.get(name) ?? RECORD_PREFIX + name
 }
 
 export function isRecordKey(key: string): boolean {
@@ -100,11 +101,17 @@ export function isRecordKey(key: string): boolean {
 export function readRecords(annotations: StringMap): Records {
   let records: Partial<Record<RecordName, string>> | undefined
   for (const key in annotations) {
-    if (!isRecordKey(key)) continue
-    const name = FORMAT_1_NAMES.get(key) ?? (key.slice(RECORD_PREFIX.length) as RecordName)
-    if (recordKey(name) === key) (records ??= {})[name] = annotations[key]
+    const name = nameOf(key)
+    if (name) (records ??= {})[name] = annotations[key]
   }
   return records ?? NONE
+}
+
+/** A record of format 1 counts only under its own prefix. */
+function nameOf(key: string): RecordName | undefined {
+  if (!key.startsWith(RECORD_PREFIX)) return FORMAT_1_NAMES.get(key)
+  const name = key.slice(RECORD_PREFIX.length) as RecordName
+  return FORMAT_1_KEYS.has(name) ? undefined : name
 }
 
 function entriesOf(records: Records): [RecordName, string | undefined][] {
@@ -117,11 +124,16 @@ export function asAnnotations(records: Records): StringMap {
   )
 }
 
-/** The annotations of a merge patch that brings `stored` to `wanted`; undefined if it is there. */
-export function changedRecords(stored: Records, wanted: Records): Record<string, string | null> | undefined {
+/** The annotations of a merge patch that brings `stored` to `wanted`, whose parts do not overlap; undefined if it is there. */
+export function changedRecords(
+  stored: Records,
+  ...wanted: Records[]
+): Record<string, string | null> | undefined {
   let changes: Record<string, string | null> | undefined
-  for (const [name, value] of entriesOf(wanted)) {
-    if (stored[name] !== value) (changes ??= {})[recordKey(name)] = value ?? null
+  for (const part of wanted) {
+    for (const [name, value] of entriesOf(part)) {
+      if (stored[name] !== value) (changes ??= {})[recordKey(name)] = value ?? null
+    }
   }
   return changes
 }

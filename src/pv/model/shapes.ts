@@ -66,3 +66,6 @@ export const PV_PROTECTION = 'kubernetes.io/pv-protection'
 export function referenceTo({ namespace, name, uid }: ClaimReference): ClaimReference {
   return { apiVersion: 'v1', kind: 'PersistentVolumeClaim', namespace, name, uid }
 }
+
+/** In a write's metadata, this ends the tracking of field owners, which is a tenth of the API server's work on it. */
+export const UNTRACKED = { managedFields: [{}] }

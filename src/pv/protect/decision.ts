@@ -20,7 +20,7 @@ export function decideAfresh(situation: Situation, config: Config): Decision {
   const protect = protection(situation, config)?.value
   if (protect === true) return 'protected'
   if (boundClaim(situation)?.scratch) return 'scratch'
-  return isOptedOut(situation, config) ? 'opted-out' : 'protected'
+  return protect === false && isOptedOut(situation, config) ? 'opted-out' : 'protected'
 }
 
 /** Under a cap a tenant cannot opt a Retain PV out, which would keep it for ever. */

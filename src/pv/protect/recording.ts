@@ -19,15 +19,15 @@ export function recordDecision(decision: Decision, facts: Facts, context: Contex
   const policy = policyFor(decision, facts)
   const originalPolicy = originalPolicyOf(pv, policy)
   const known = { ...facts, pv: { ...pv, records: { ...pv.records, 'original-policy': originalPolicy } } }
-  const annotations = changedRecords(pv.records, {
-    decision,
-    'decided-for': pv.claimRef?.uid ?? pv.records['decided-for'],
-    'original-policy': originalPolicy,
+  const claim = pv.claimRef?.uid ?? pv.records['decided-for']
+  const annotations = changedRecords(
+    pv.records,
+    { decision, 'decided-for': claim, 'original-policy': originalPolicy },
     // Even an exempt PV may be protected later, and by then `kubectl apply` may have blurred its origin.
-    ...originRecords(facts, context),
-    ...(decision !== 'pending' && { ...inheritedRecords(facts), unseen: unseenRecord(facts) }),
-    ...(decision === 'protected' ? protectionRecords(known, context) : { 'kept-by-format-2': undefined }),
-  })
+    originRecords(facts, context),
+    ...(decision === 'pending' ? [] : [inheritedRecords(facts), { unseen: unseenRecord(facts) }]),
+    ...(decision === 'protected' ? protectionRecords(known, context) : [{ 'kept-by-format-2': undefined }]),
+  )
 
   const finalizers = finalizersFor(decision, pv, context.config)
   if (!annotations && !finalizers && policy === pv.policy) return undefined
@@ -56,15 +56,15 @@ function unseenRecord(facts: Facts): string | undefined {
   return recordedDecision(pv) === 'pending' && pv.claimRef?.uid !== undefined ? 'true' : pv.records.unseen
 }
 
-function protectionRecords(facts: Facts, context: Context): Records {
-  return {
-    finalizer: context.config.finalizer,
+function protectionRecords(facts: Facts, context: Context): Records[] {
+  return [
+    { finalizer: context.config.finalizer },
     // A pin that has ended must not come back when someone clears the claimRef.
-    ...(boundClaim(facts) && !pinOn(facts.pv) && { pinned: undefined }),
-    ...rollbackRecords(facts, context),
-    ...claimRecords(facts),
-    ...scheduleExpiry(facts, context).records,
-  }
+    boundClaim(facts) && !pinOn(facts.pv) ? { pinned: undefined } : {},
+    rollbackRecords(facts, context),
+    claimRecords(facts),
+    scheduleExpiry(facts, context).records,
+  ]
 }
 
 /** Undefined where the list is already right. */

@@ -8,7 +8,7 @@ import { notice, type Notice } from '../../reasons.ts'
 import { isAbandoned, keepRequest } from '../model/keeping.ts'
 import { isCommitted, otherFinalizers, ourFinalizerOn, withoutOurFinalizer } from '../model/kinds.ts'
 import { changedRecords, recordsPatch } from '../model/records.ts'
-import { PROVISIONED_BY, PROVISIONER_FINALIZER } from '../model/shapes.ts'
+import { PROVISIONED_BY, PROVISIONER_FINALIZER, UNTRACKED } from '../model/shapes.ts'
 import { NOTHING, wait, type Step, type Wait } from '../model/steps.ts'
 import { covers } from '../model/storage/identity.ts'
 import {
@@ -24,6 +24,12 @@ import {
 import type { Context, Facts, Pv, Situation } from '../model/views.ts'
 import { claimsAtRisk, intruders } from './newcomers.ts'
 
+/** The point of no return for users. */
+export function commitOf(pv: Pv, twin: Pv, { config }: Context): MergePatch {
+  const records = { reclaiming: pv.uid, finalizer: ourFinalizerOn(pv, config), twin: twin.uid }
+  return { metadata: { ...UNTRACKED, annotations: changedRecords(pv.records, records) } }
+}
+
 /** The one write that makes a twin a clone. `alone`: it has no original left to report the outcome. */
 export function switchOf(twin: Pv, alone: boolean, { config, now }: Context): MergePatch {
   const records = changedRecords(twin.records, {
@@ -37,6 +43,7 @@ export function switchOf(twin: Pv, alone: boolean, { config, now }: Context): Me
   const provisioners = usesProvisionerFinalizer(twin, config) ? [PROVISIONER_FINALIZER] : []
   return {
     metadata: {
+      ...UNTRACKED,
       annotations: { ...records, [PROVISIONED_BY]: twin.records['provisioned-by'] ?? twin.driver },
       finalizers: [config.finalizer, ...otherFinalizers(twin, config), ...provisioners],
     },
@@ -106,8 +113,7 @@ export function nextCloneStep(facts: Facts, context: Context): Step {
 
   const [claim] = claimsAtRisk(facts, context)
   if (clone.records['finished-at'] === undefined && (claim || mayGuardStorage(clone))) {
-    // Our idea of the server's time may be a second early.
-    return { do: 'edit', patch: recordsPatch(clone, { 'finished-at': formatTime(now + SECOND) }) }
+    return { do: 'edit', patch: recordsPatch(clone, { 'finished-at': formatTime(now) }) }
   }
   if (isAwaited) return NOTHING
   if (claim) {

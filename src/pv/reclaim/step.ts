@@ -29,7 +29,7 @@ import {
 } from '../model/twins.ts'
 import type { Context, Facts, Pv } from '../model/views.ts'
 import { deadlineOf, delayEnd, rescheduling, usesTrash } from './deadline.ts'
-import { isTakenBy, outcomeOf, switchOf, waitForClone } from './destruction.ts'
+import { commitOf, isTakenBy, outcomeOf, switchOf, waitForClone } from './destruction.ts'
 import { stayWithNews } from './newcomers.ts'
 import { rivalAhead, rivalsOf, waitForSharer, waitForSharers } from './sharers.ts'
 import { nextStepIntoTrash, purge } from './trash.ts'
@@ -101,7 +101,6 @@ function nextStepInDelay(facts: Facts, twin: Pv | undefined, context: Context): 
 
 function nextStepToDestroy(facts: Facts, twin: Pv | undefined, context: Context): Step {
   const { pv } = facts
-  const { config } = context
   if (!twin || isTerminating(twin)) return provideTwin(twin, context)
 
   const patch = switchOf(twin, twin === pv, context)
@@ -111,8 +110,7 @@ function nextStepToDestroy(facts: Facts, twin: Pv | undefined, context: Context)
     return { do: 'switch', target: twin, patch, notice: news }
   }
   if (!isCommitted(pv) || (twin !== pv && pv.records.twin !== twin.uid)) {
-    const records = { reclaiming: pv.uid, finalizer: ourFinalizerOn(pv, config), twin: twin.uid }
-    return { do: 'commit', patch: recordsPatch(pv, records), notice: news, rehearsal: { twin, patch } }
+    return { do: 'commit', patch: commitOf(pv, twin, context), notice: news, rehearsal: { twin, patch } }
   }
 
   const ahead = rivalAhead(facts, context)

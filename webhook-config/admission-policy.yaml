@@ -37,8 +37,20 @@ spec:
             ? oldObject.metadata.?annotations.orValue({}).exists(key, key in ['volume-warden.io/hold', 'volume-warden.io/parked'])
               && true
             : request.userInfo.username in ['system:serviceaccount:volume-warden:volume-warden', 'system:serviceaccount:volume-warden:volume-warden-cleanup']
-              || (object.metadata.?annotations.orValue({}).exists(key, key in ['volume-warden.io/hold', 'volume-warden.io/clone-of'])
-                && true)
+              ? !(object.metadata.?annotations[?'records.volume-warden.io/twin-of'].hasValue() && object.metadata.?annotations[?'volume-warden.io/parked'].hasValue()
+                && !object.metadata.?annotations[?'pv.kubernetes.io/provisioned-by'].hasValue() && !object.metadata.?annotations[?'records.volume-warden.io/spent'].hasValue()
+                && object.metadata.name.startsWith('reclaim-')
+                && object.spec.persistentVolumeReclaimPolicy == 'Retain' && object.spec.?claimRef.?uid.orValue('') != ''
+                && (has(object.spec.csi)
+                  || has(object.spec.awsElasticBlockStore)
+                  || has(object.spec.azureDisk)
+                  || has(object.spec.azureFile)
+                  || has(object.spec.cinder)
+                  || has(object.spec.gcePersistentDisk)
+                  || has(object.spec.portworxVolume)
+                  || has(object.spec.vsphereVolume)))
+              : object.metadata.?annotations.orValue({}).exists(key, key in ['volume-warden.io/hold', 'volume-warden.io/clone-of'])
+                && true
   variables:
     - name: us
       expression: "request.userInfo.username in ['system:serviceaccount:volume-warden:volume-warden', 'system:serviceaccount:volume-warden:volume-warden-cleanup']"
@@ -81,20 +93,8 @@ spec:
         .filter(key, key.startsWith('records.volume-warden.io/') ? !(key.substring(25) in ["switch-agreed","adopted","kept","pinned","reserved","purged","abandoned","spent"])
           : key.startsWith('volume-warden.io/') && key.substring(17) in ["decided-for","finalizer","cluster","handle","namespace-uid","expiry-in-force","expiry-not-before","expires-at","reclaiming","clone-of","parked","claim-protect","claim-expire-after","claim-reclaim-delay","namespace-protect","namespace-expire-after","namespace-reclaim-delay","class-protect","class-expire-after","class-reclaim-delay"])
   validations:
-    - expression: |-
-        request.operation != 'CREATE' || !variables.us
-        || ('records.volume-warden.io/twin-of' in variables.after && 'volume-warden.io/parked' in variables.after
-          && !('pv.kubernetes.io/provisioned-by' in variables.after) && !('records.volume-warden.io/spent' in variables.after)
-          && object.metadata.name.startsWith('reclaim-')
-          && object.spec.persistentVolumeReclaimPolicy == 'Retain' && object.spec.?claimRef.?uid.orValue('') != ''
-          && (has(object.spec.csi)
-            || has(object.spec.awsElasticBlockStore)
-            || has(object.spec.azureDisk)
-            || has(object.spec.azureFile)
-            || has(object.spec.cinder)
-            || has(object.spec.gcePersistentDisk)
-            || has(object.spec.portworxVolume)
-            || has(object.spec.vsphereVolume)))
+    # The match condition has let our twins pass.
+    - expression: request.operation != 'CREATE' || !variables.us
       reason: Forbidden
       message: volume-warden may create no PV but a twin, with the policy Retain
     - expression: |-

@@ -6,7 +6,7 @@ import { PVS } from '../../src/kube/resources.ts'
 import { ROOT, type Pod } from '../sandbox/pod.ts'
 import { end, start } from '../sandbox/processes.ts'
 import { FINALIZER, SECRET } from '../sandbox/provisioner.ts'
-import type { Sandbox } from '../sandbox/sandbox.ts'
+import { FINALIZER as OURS, type Sandbox } from '../sandbox/sandbox.ts'
 import { freePort, inParallel, range, until } from '../sandbox/waiting.ts'
 import { atMost, inTurns, median, ms, quantile, report, timed } from './report.ts'
 
@@ -69,13 +69,19 @@ export async function admit(pod: Pod, body: string) {
   if (!reply.response?.patch) throw new Error(`no patch: ${JSON.stringify(reply)}`)
 }
 
-const ALLOW_ALL = `
+const RETAIN = [
+  { op: 'add', path: '/spec/persistentVolumeReclaimPolicy', value: 'Retain' },
+  { op: 'add', path: '/metadata/finalizers', value: [OURS, 'kubernetes.io/pv-protection'] },
+]
+/** The least that protects a PV: a fixed patch, with no cache, check or record. */
+const LEAST_WEBHOOK = `
   const { readFileSync } = require('fs'), { env } = process
   const tls = { cert: readFileSync(env.VOLUME_WARDEN_TLS_CERT_FILE), key: readFileSync(env.VOLUME_WARDEN_TLS_KEY_FILE) }
   require('https').createServer({ ...tls, keepAliveTimeout: 120000 }, async (incoming, reply) => {
     const { apiVersion, kind, request } = JSON.parse(Buffer.concat(await incoming.toArray()).toString() || '{}')
+    const patch = request?.kind.kind === 'PersistentVolume' && { patchType: 'JSONPatch', patch: '${btoa(JSON.stringify(RETAIN))}' }
     reply.setHeader('content-type', 'application/json')
-    reply.end(JSON.stringify({ apiVersion, kind, response: { uid: request?.uid, allowed: true } }))
+    reply.end(JSON.stringify({ apiVersion, kind, response: { uid: request?.uid, allowed: true, ...patch } }))
   }).listen(env.VOLUME_WARDEN_PORT, env.VOLUME_WARDEN_HOST)`
 
 /** Back to back, each create also queues for the processor behind the binding of those before it. */
@@ -97,9 +103,9 @@ export async function create(sandbox: Sandbox, startCluster: () => Promise<Sandb
   const [plain, hollow] = [await startCluster(), await startCluster()]
   for (const each of [sandbox, hollow]) await each.install()
   const [pod] = hollow.kubelet.servers
-  hollow.kubelet.command = [process.execPath, '-e', ALLOW_ALL]
+  hollow.kubelet.command = [process.execPath, '-e', LEAST_WEBHOOK]
   await end(pod.child)
-  await until('a webhook that does nothing answers', () => pod.ready)
+  await until('the least webhook answers', () => pod.ready)
 
   const sides = (count: number, backToBack: boolean) => ({
     baseline: () => creates(plain, count, backToBack),
@@ -111,7 +117,10 @@ export async function create(sandbox: Sandbox, startCluster: () => Promise<Sandb
     const times = await inTurns(5, sides(count, pace === 'back to back'))
     const [baseline, ours, floor] = Object.values(times).map(turns => median(turns.flat()))
     const show = (time: number) => `${ms(time)} against ${ms(baseline)}; ${(time / baseline).toFixed(2)}x`
-    report(`Creating a PV under the chart with a webhook that does nothing, ${pace}`, show(floor))
+    report(
+      `Creating a PV under the chart with a webhook that only sets Retain and a finalizer, ${pace}`,
+      show(floor),
+    )
     report(`Creating a PV, median, ${pace}`, show(ours), atMost(ours / baseline, 2, 'x'))
   }
 }

@@ -1,13 +1,11 @@
 // A new PV on storage that is being destroyed. No claim may bind to storage that we then delete, or have deleted.
 
 import { randomUUID } from 'node:crypto'
-import { createServer } from 'node:https'
-import { json } from 'node:stream/consumers'
 import t, { type Test } from 'tap'
 import { CLAIMS, PVS, VALIDATING_WEBHOOKS } from '../../src/kube/resources.ts'
 import { ACCESS_POINTS } from '../sandbox/disks.ts'
 import type { Seen } from '../sandbox/fault-proxy.ts'
-import { listen } from '../sandbox/proxies.ts'
+import { startWebhook } from '../sandbox/other-webhook.ts'
 import { eventOn, eventsOn, ours, unique, Volume } from '../sandbox/volumes.ts'
 import { inParallel, range, until } from '../sandbox/waiting.ts'
 import { goesWhenDeleted, isReclaimed, twinOf } from './fates.ts'
@@ -143,16 +141,10 @@ together(t, 'before the switch, the newcomer wins', t => {
 
 /** Another's webhook, which holds up the creates of PVs with the label `slow`, after we have admitted them. */
 const slowCreates = new Map<string, Gate>()
-const slowWebhook = await listen(
-  createServer(sandbox.plane.serving, (incoming, response) => {
-    void json(incoming).then(async ({ apiVersion, kind, request }: any) => {
-      await slowCreates.get(request.name)?.pass()
-      const verdict = { uid: request.uid, allowed: !request.dryRun }
-      response.setHeader('content-type', 'application/json')
-      response.end(JSON.stringify({ apiVersion, kind, response: verdict }))
-    })
-  }),
-)
+const slowWebhook = await startWebhook(sandbox.plane, async ({ name, dryRun }) => {
+  await slowCreates.get(name)?.pass()
+  return !dryRun
+})
 
 /** Resolves once `told` has heard of the PV, with what lets it be stored. */
 async function createSlowly(manifest: any, told: () => Promise<any[]>) {
@@ -178,7 +170,7 @@ together(t, 'a create that is slower than the reclaim of a PV that was alive whe
     timeoutSeconds: 30,
     rules: [rule],
     objectSelector: { matchLabels: { slow: '' } },
-    clientConfig: { url: `https://${slowWebhook}`, caBundle: btoa(sandbox.plane.ca.cert) },
+    clientConfig: slowWebhook,
   }
   await api.create<any>(VALIDATING_WEBHOOKS, { metadata: { name: 'slow' }, webhooks: [webhook] })
   const probe = volumes.pvManifest({ static: true, labels: { slow: '' } })

@@ -2,10 +2,8 @@
 // No controller runs, every write is a dry run, and the webhook only notes that it was called.
 
 import { mkdtempSync } from 'node:fs'
-import { createServer } from 'node:https'
 import { tmpdir } from 'node:os'
 import { join } from 'node:path'
-import { json } from 'node:stream/consumers'
 import t, { type Test } from 'tap'
 import { parseAllDocuments } from 'yaml'
 import { parseConfig, type Config } from '../../src/config.ts'
@@ -29,7 +27,7 @@ import { ControlPlane } from '../sandbox/control-plane.ts'
 import { LOCAL_PATH } from '../sandbox/drivers.ts'
 import { removeAtExit, run, succeeded } from '../sandbox/processes.ts'
 import { helm, pathTo } from '../sandbox/programs.ts'
-import { listen } from '../sandbox/proxies.ts'
+import { startWebhook } from '../sandbox/other-webhook.ts'
 import { CHART, INSTALL } from '../sandbox/sandbox.ts'
 import { grant, serviceAccount } from '../sandbox/users.ts'
 import { DRIVER } from '../sandbox/volumes.ts'
@@ -55,16 +53,11 @@ type Who = keyof typeof CLIENTS
 
 /** By the PV's name: the route that its last write reached. */
 const calls = new Map<string, string>()
-const webhook = await listen(
-  createServer(plane.serving, (incoming, response) => {
-    void json(incoming).then(({ apiVersion, kind, request }: any) => {
-      const route = incoming.url!.split('/')[1]
-      calls.set(request.name, [...new Set([calls.get(request.name) ?? route, route])].join())
-      response.setHeader('content-type', 'application/json')
-      response.end(JSON.stringify({ apiVersion, kind, response: { uid: request.uid, allowed: true } }))
-    })
-  }),
-)
+const webhook = await startWebhook(plane, ({ name }, path) => {
+  const route = path.split('/')[1]
+  calls.set(name, [...new Set([calls.get(name) ?? route, route])].join())
+  return true
+})
 
 const manifestOf = (kind: string, name: string) =>
   [...KINDS[kind].is, { metadata: { name } }].reduce(merged, PLAIN)
@@ -133,10 +126,7 @@ async function enforce(t: Test, values: object) {
   )
   for (const [index, object] of chosen.entries()) {
     for (const entry of object.webhooks ?? []) {
-      entry.clientConfig = {
-        url: `https://${webhook}${entry.clientConfig.service.path}`,
-        caBundle: btoa(plane.ca.cert),
-      }
+      entry.clientConfig = { ...webhook, url: webhook.url + entry.clientConfig.service.path }
       // Under Ignore, a match condition that fails would go unseen.
       entry.failurePolicy = 'Fail'
     }

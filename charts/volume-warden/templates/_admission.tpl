@@ -61,6 +61,16 @@ test/e2e/policy.test.ts checks it against the TypeScript rules.
 {{ .pv }}.metadata.?annotations.orValue({}).exists(key, key in ['volume-warden.io/parked', 'volume-warden.io/clone-of'])
 {{- end }}
 
+{{/* Takes root and pv. A twin as we create it, which can destroy nothing. */}}
+{{- define "warden.cel.isNewTwin" -}}
+{{- $annotations := printf "%s.metadata.?annotations" .pv -}}
+{{ $annotations }}[?'records.volume-warden.io/twin-of'].hasValue() && {{ $annotations }}[?'volume-warden.io/parked'].hasValue()
+&& !{{ $annotations }}[?'pv.kubernetes.io/provisioned-by'].hasValue() && !{{ $annotations }}[?'records.volume-warden.io/spent'].hasValue()
+&& {{ .pv }}.metadata.name.startsWith('{{ .root.Values.clonePrefix }}')
+&& {{ .pv }}.spec.persistentVolumeReclaimPolicy == 'Retain' && {{ .pv }}.spec.?claimRef.?uid.orValue('') != ''
+&& {{ include "warden.cel.ourSource" . }}
+{{- end }}
+
 {{/* Takes root and pv. */}}
 {{- define "warden.cel.hasFinalizer" -}}
 {{ .pv }}.metadata.?finalizers.orValue([]).exists(key, key == '{{ .root.Values.finalizer }}'

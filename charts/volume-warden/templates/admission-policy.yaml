@@ -40,8 +40,9 @@ spec:
             ? oldObject.metadata.?annotations.orValue({}).exists(key, key in ['volume-warden.io/hold', 'volume-warden.io/parked'])
               && {{ include "warden.cel.ourDriver" $old | indent 14 | trim }}
             : {{ include "warden.cel.us" . }}
-              || (object.metadata.?annotations.orValue({}).exists(key, key in ['volume-warden.io/hold', 'volume-warden.io/clone-of'])
-                && {{ include "warden.cel.ourDriver" $new | indent 16 | trim }})
+              ? !({{ include "warden.cel.isNewTwin" $new | indent 16 | trim }})
+              : object.metadata.?annotations.orValue({}).exists(key, key in ['volume-warden.io/hold', 'volume-warden.io/clone-of'])
+                && {{ include "warden.cel.ourDriver" $new | indent 16 | trim }}
   variables:
     - name: us
       expression: {{ include "warden.cel.us" . | quote }}
@@ -78,13 +79,8 @@ spec:
         .filter(key, key.startsWith('{{ $records }}') ? !(key.substring({{ len $records }}) in {{ toJson $open }})
           : key.startsWith('volume-warden.io/') && key.substring({{ len "volume-warden.io/" }}) in {{ toJson $format1 }})
   validations:
-    - expression: |-
-        request.operation != 'CREATE' || !variables.us
-        || ('{{ $records }}twin-of' in variables.after && 'volume-warden.io/parked' in variables.after
-          && !('pv.kubernetes.io/provisioned-by' in variables.after) && !('{{ $records }}spent' in variables.after)
-          && object.metadata.name.startsWith('{{ .Values.clonePrefix }}')
-          && object.spec.persistentVolumeReclaimPolicy == 'Retain' && object.spec.?claimRef.?uid.orValue('') != ''
-          && {{ include "warden.cel.ourSource" $new | indent 10 | trim }})
+    # The match condition has let our twins pass.
+    - expression: request.operation != 'CREATE' || !variables.us
       reason: Forbidden
       message: volume-warden may create no PV but a twin, with the policy Retain
     - expression: |-

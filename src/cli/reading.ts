@@ -41,7 +41,8 @@ export function defineReadingCommands(program: Program): void {
 
   const explain = program.defineForOperators({
     usage: 'explain <pv>',
-    summary: 'Say whether a PV is managed, what deleting it would do, and what it waits for',
+    summary:
+      "Say whether a PV, or a NAMESPACE/CLAIM's, is managed, what deleting it would do, and what it waits for",
     examples: ['explain pvc-7f3a', 'explain shop/orders', 'explain volume/db-root -n shop'],
   })
   inOneNamespace(explain).action((name: string, options: { output?: Format }, command: Command) =>

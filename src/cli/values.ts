@@ -29,8 +29,10 @@ export function parseMoment(text: string): (now: number) => number {
     const time = /(Z|[+-]\d\d:\d\d)$/i.test(text) ? parseTime(text) : undefined
     return time === undefined ? invalid('write a time with its zone, like 2030-01-31T09:00Z') : () => time
   }
+  const forms = 'write a duration like 10m or 30d, or a time like 2030-01-31T09:00Z'
+  if (text.includes(':')) invalid(forms)
   const ago = valueOf(parseDuration(text.replace(/\s+ago$/, '')))
-  return ago === NEVER ? invalid('write a duration like 10m or 30d, or a time') : now => now - ago
+  return ago === NEVER ? invalid(forms) : now => now - ago
 }
 
 /** An empty value is refused: it is most often an unset shell variable, and must not choose everything. */

@@ -32,7 +32,10 @@ export function unknownNamespaces({ namespace: patterns = [] }: Criteria, { gath
 }
 
 export function notFound(argument: string): UserError {
-  return new UserError(`there is no volume ${quote(argument)} among those that we keep and your flags allow`)
+  return new UserError(
+    `there is no volume ${quote(argument)} among those that we keep and your flags allow`,
+    ['If it was deleted, its disk may be destroyed already. Its Events and the audit log say so.'],
+  )
 }
 
 /** What changes things never guesses. `prefer` settles a name that several volumes have had, if it can. */

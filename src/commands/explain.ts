@@ -30,7 +30,11 @@ export async function explain(
   const volume = await findVolume(cluster, name, namespace)
   if (volume) return explainVolume(terminal, cluster, volume, output)
 
-  const claim = parseNamespacedName(pvName(name)).value
+  const isClaim =
+    namespace &&
+    !cluster.gatherer.caches.pvs.get(name) &&
+    cluster.gatherer.caches.pvsFor({ namespace, name }).length > 0
+  const claim = isClaim ? { namespace, name } : parseNamespacedName(pvName(name)).value
   const pvs = claim ? volumesOf(claim, cluster) : [findPv(cluster.gatherer, name)]
   const reports = await Promise.all(pvs.map(pv => reportOn(pv, cluster)))
 

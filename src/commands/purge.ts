@@ -25,7 +25,7 @@ export async function purge(invocation: Invocation, names: string[], options: Pu
   for (const sentence of unknown) terminal.say(`warning: ${sentence}`)
 
   const context = gatherer.context()
-  const request = { now: options.now === true, named: names.length > 0 }
+  const request = { now: options.now === true, named: names.length > 0, old: options.olderThan !== undefined }
   const batch = new Batch(terminal, options, 'Purged')
   const readable = [...inventory(gatherer)].filter(entry => entry.pv || cluster.unread.length === 0)
   const candidates = matching(readable, options, cluster)

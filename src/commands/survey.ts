@@ -71,7 +71,11 @@ export function findPv(gatherer: Gatherer, argument: string): Pv {
   const twins = [...pvs.values()].filter(pv => volumeName(pv) === name && standsForVolume(pv, gatherer))
   const waiting = twins.filter(pv => !isClone(pv))
   const [twin, another] = waiting.length > 0 ? waiting : twins.slice(0, 1)
-  if (!twin) throw new UserError(`there is no PV ${quote(name)}`)
+  if (!twin) {
+    throw new UserError(`there is no PV ${quote(name)}`, [
+      'If it was deleted, its Events and the audit log say what became of its disk.',
+    ])
+  }
   if (another) {
     throw new UserError(
       `several deleted PVs were called ${name}; name the twin of one: ${waiting.map(pv => pv.name).join(', ')}`,

@@ -70,12 +70,12 @@ export class Terminal {
     return undefined
   }
 
-  async confirm(yes: boolean | undefined): Promise<void> {
+  async confirm(yes: boolean | undefined, otherwise: string = 'nothing was changed'): Promise<void> {
     if (yes) return
     const answer = await this.ask('Go ahead? [y/N]')
     if (answer === undefined) {
-      throw new UserError('nothing was changed: there is nobody to ask, so pass --yes')
+      throw new UserError(`${otherwise}: there is nobody to ask, so pass --yes`)
     }
-    if (!/^y(es)?$/i.test(answer)) throw new UserError('nothing was changed')
+    if (!/^y(es)?$/i.test(answer)) throw new UserError(otherwise)
   }
 }

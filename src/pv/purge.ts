@@ -5,6 +5,7 @@ import { quote } from '../formats/text.ts'
 import { formatTime, NEVER } from '../formats/time.ts'
 import { keyOf, type MergePatch } from '../formats/wire.ts'
 import { notice } from '../reasons.ts'
+import { shadowingClaim } from './model/holders.ts'
 import { reasonToKeep } from './model/keeping.ts'
 import { isAskedBack, isManaged, isTerminating, pinOn } from './model/kinds.ts'
 import { unreadableSetting } from './model/problems.ts'
@@ -19,6 +20,8 @@ export interface PurgeRequest {
   now: boolean
   /** The operator gave its name, and did not only describe it. */
   named: boolean
+  /** It was chosen for its age, so not just after an accident. */
+  old: boolean
 }
 
 export type PurgeStep =
@@ -32,7 +35,7 @@ export type PurgeStep =
 export function nextPurgeStep(facts: Facts, request: PurgeRequest, context: Context): PurgeStep {
   const { pv } = facts
   if (stateOf(facts) === 'Reclaiming') return { do: 'nothing' }
-  const why = objection(facts, context) ?? (request.named ? undefined : needsNaming(facts))
+  const why = objection(facts, context) ?? (request.named ? undefined : needsNaming(facts, request))
   if (why) return { do: 'skip', why }
   if (!isTerminating(pv) && !isTwin(pv)) return { do: 'delete' }
 
@@ -109,12 +112,16 @@ function objection(facts: Facts, { config }: Context): string | undefined {
 }
 
 /** Someone wanted these, so no sweep by age or namespace takes them. */
-function needsNaming(facts: Facts): string | undefined {
+function needsNaming(facts: Facts, { old }: PurgeRequest): string | undefined {
   const { pv } = facts
   const only = (what: string): string => `${volumeName(pv)} ${what}, so it is purged only by name.`
   if (pinOn(pv) === 'Displaced') return only('was displaced by a restore and may hold new writes')
   if (withTwin(facts).some(isAskedBack)) {
     return only('was asked back')
+  }
+  const claim = old || stateOf(facts) !== 'Tombstone' ? undefined : shadowingClaim(facts)
+  if (claim) {
+    return `${pv.name} may hold the data that claim ${keyOf(claim)} has lost, so it is purged only by name or with --older-than.`
   }
   return stateOf(facts) === 'Available' ? only('waits for a claim') : undefined
 }

@@ -5,7 +5,7 @@ import { annotate, disk, normal, warning, type Details, type Disk } from './entr
 export const DECISIONS = {
   Protected: normal(
     ({ pv }: Details<'pv'>) =>
-      `${pv} is managed: deleting its claim keeps the data, and deleting the PV destroys the disk unless it is kept or shared.`,
+      `${pv} is managed: deleting its claim keeps the data, and deleting the PV destroys the disk unless it has keep-disk or shares the disk.`,
   ),
   Foreign: normal(
     ({ pv }: Details<'pv'>) =>

@@ -45,8 +45,10 @@ export class PvReconciler {
     if (!pv) return {}
 
     const cached = gatherer.cached(pv)
-    for (const advice of adviceOn(cached, gatherer.context())) await this.announcer.advise(advice)
     const planned = nextStep(cached, gatherer.context())
+    if (planned.do !== 'callOff') {
+      for (const advice of adviceOn(cached, gatherer.context())) await this.announcer.advise(advice)
+    }
     const pending = this.writer.pendingUntil(planned, pv)
     if (pending !== undefined) return { requeueAt: pending }
     const endsGuard = planned.do === 'release' && mayGuardStorage(pv)

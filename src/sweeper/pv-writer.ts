@@ -84,6 +84,9 @@ export class PvWriter {
         await this.update(step.target, step.patch)
         if (step.notice) recorder.note(PVS, subject, step.notice)
         break
+      case 'callOff':
+        await this.update(pv, step.patch)
+        break
       case 'release':
         await this.release(pv, step)
         break

@@ -107,12 +107,19 @@ together(t, 'installed', async t => {
     t.match(await warden('list', oldRetain.name), /kept until deleted/)
   })
 
-  t.test('a displaced disk is marked, and purged only by name', async t => {
+  t.test('the old and the displaced disk of an accident are marked, and purged only by name', async t => {
     const namespace = await volumes.namespace()
     const old = await volumes.tombstone({ namespace })
     const displaced = await volumes.bound(old.claim)
+    t.match(await warden('list', '-n', namespace), /kept until deleted; its claim is on another disk/)
+    const purge = (...args: string[]) => sandbox.warden('purge', '-n', namespace, ...args)
+    t.match(await purge('--now', '--yes'), { code: 0, stderr: /may hold the data that claim \S+ has lost/ })
+    t.notOk((await old.read()).metadata.deletionTimestamp)
+    t.match(await purge('--older-than', '0s', '--dry-run'), { stderr: /To purge: 1 volume/ })
+
     await warden('restore', old.name, '--replace', '--yes')
     await displaced.becomes('is Released', pv => pv.status.phase === 'Released')
+    t.match(await warden('explain', old.claim.name, '-n', namespace), `${old.name}: InUse`)
     t.match((await json('list', '-n', namespace)).items, [{ name: displaced.name, displaced: true }])
     t.match(
       await warden('explain', `${namespace}/${old.claim.name}`),

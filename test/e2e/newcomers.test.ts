@@ -394,9 +394,17 @@ t.test(
       'the twin is switched',
       async () => policyOf((await old.readTwin()) ?? old.created) === 'Delete',
     )
+    const { rule } = proxy
+    proxy.rule = request =>
+      request.method === 'POST' && request.url.endsWith('/events') ? 500 : rule(request)
     const newcomer = await sandbox.whileDown(() =>
       volumes.pvInUse({ static: true, driver, handle: old.handle }),
     )
+    await until(
+      'the twin is Retain, though no Event can be stored',
+      async () => policyOf(await old.readTwin()) === 'Retain',
+    )
+    proxy.rule = rule
 
     t.match((await old.event('ReclaimCalledOff')).message, `PV ${newcomer.name} has appeared`)
     const { uid } = (await api.find<any>(CLAIMS, newcomer.claim)).metadata

@@ -135,7 +135,9 @@ export class Oracle {
     if (actor === 'command' && before && gained('kept') && this.pvsOf(volume).length === 1) {
       this.askedBack(volume)
     }
-    if (actor === 'command' && gained('pinned')) wishes.pinnedFor = mark(pv, 'pinned')!.split(' ')[1]
+    if (actor === 'command' && !isTwin(pv) && gained('pinned')) {
+      wishes.pinnedFor = mark(pv, 'pinned')!.split(' ')[1]
+    }
     if (actor === 'user' && before && gained('reclaim-delay')) wishes.hurried = true
     if (gained('purged')) {
       const deletedAt = isTwin(pv) ? now : Date.parse(pv.metadata.deletionTimestamp)

@@ -13,6 +13,7 @@ import { asAnnotations, type Records } from '../../src/pv/model/records.ts'
 import { overlaps } from '../../src/pv/model/storage/identity.ts'
 import { successorOf, twinFor } from '../../src/pv/model/twin-object.ts'
 import { planAdoption } from '../../src/pv/protect/adoption.ts'
+import { mayOvertake } from '../../src/pv/reclaim/newcomers.ts'
 import { askBackTombstone, nextBindStep } from '../../src/pv/restore/bind.ts'
 import { nextLapseStep } from '../../src/pv/restore/lapse.ts'
 import { lentTo } from '../../src/pv/restore/reservation.ts'
@@ -277,7 +278,7 @@ t.test('a reservation outlasts a claim that the binder gives another PV, and the
   const unbound = mergePatch(lent, { spec: { claimRef: { uid: null } } })
   const step: any = nextLapseStep(factsOf(unbound), contextWith({}, NOW + DAY))
   const after = readPv(mergePatch(unbound, step.patch))
-  t.same([after.claimRef?.uid, pinOn(after)], ['claim-uid', 'AskedBack'])
+  t.same([after.claimRef?.uid, pinOn(after), after.records.reserved], ['claim-uid', 'AskedBack', undefined])
 })
 
 t.test('beside a switched twin', async t => {
@@ -295,7 +296,7 @@ t.test('beside a switched twin', async t => {
   const inUse = factsOf(intruder(terminating), { holders: [claim('claim-uid')] })
   t.has(
     nextStep(factsOf(clone, { sharers: [inUse] }), contextWith()),
-    { patch: { spec: { persistentVolumeReclaimPolicy: 'Retain' } } },
+    { do: 'callOff', patch: { spec: { persistentVolumeReclaimPolicy: 'Retain' } } },
     'a deleted PV that is still in use calls the reclaim off',
   )
 
@@ -303,8 +304,12 @@ t.test('beside a switched twin', async t => {
   const sharers = [factsOf(clone), factsOf(intruder())]
   t.has(
     nextStep(factsOf(recorded(records, { metadata: terminating }), { sharers }), contextWith()),
-    { do: 'release', target: { name: 'reclaim-pv-uid' } },
-    'creates that are refused do not hold up an abandonment',
+    {
+      do: 'release',
+      target: { name: 'reclaim-pv-uid' },
+      patch: { spec: { persistentVolumeReclaimPolicy: 'Retain' } },
+    },
+    'creates that are refused do not hold up an abandonment, which disarms the twin',
   )
 })
 
@@ -318,3 +323,14 @@ t.test('a new PV is not let in on the word of a cache that has missed a deletion
     /not up to date/,
   )
 })
+
+t.test(
+  'a live PV hears of a copy under another name or driver, but not of its own create sent again',
+  async t => {
+    const hears = (changes: object) =>
+      mayOvertake(readPv(tombstone()), readPv(tombstone(changes)), contextWith())
+    t.notOk(hears({}))
+    t.ok(hears({ metadata: { name: 'copy' } }))
+    t.ok(hears({ metadata: { name: 'moved' }, spec: { claimRef: null, csi: { driver: 'new.example.com' } } }))
+  },
+)

@@ -4,6 +4,7 @@ import type { Gatherer } from '../../facts/gatherer.ts'
 import type { Entry, Outlook } from '../../facts/inventory.ts'
 import { formatTime, NEVER } from '../../formats/time.ts'
 import { blindSpotOf, type BlindSpot } from '../../pv/blind-spots.ts'
+import { shadowingClaim } from '../../pv/model/holders.ts'
 import { pinOn } from '../../pv/model/kinds.ts'
 import { scheduleExpiry } from '../../pv/protect/expiry.ts'
 import { formatDeadline } from '../../pv/reclaim/deadline.ts'
@@ -11,6 +12,8 @@ import { formatDeadline } from '../../pv/reclaim/deadline.ts'
 export interface Row extends Entry {
   blindSpot?: BlindSpot
   askedBack?: boolean
+  /** Its claim has been created again, on another disk. */
+  shadowed?: boolean
   /** Only in a preview. */
   preview?: Outlook
 }
@@ -30,6 +33,7 @@ export function rowOf(entry: Entry, isPreview: boolean, gatherer: Gatherer): Row
     preview,
     blindSpot: wouldBeOurs ? undefined : blindSpotOf(gatherer.situationOf(pv), context),
     askedBack: pinOn(pv) === 'AskedBack',
+    shadowed: entry.state === 'Tombstone' && shadowingClaim(gatherer.situationOf(pv)) !== undefined,
     expiresAt: isPreview ? previewedExpiry() : entry.expiresAt,
   }
 }
@@ -77,6 +81,7 @@ export function toItem(row: Row): object {
     held: row.hold !== undefined,
     hold: row.hold,
     displaced: row.displaced === true,
+    shadowed: row.shadowed === true,
     expiresAt: expiresAt === undefined ? undefined : formatTime(expiresAt),
     deadline: deadline === undefined ? undefined : formatDeadline(deadline),
     waiting: waiting && { reason: waiting.reason, message: waiting.message },

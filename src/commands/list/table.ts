@@ -48,7 +48,11 @@ export function tableOf(
     )
   }
   const heading = installed ? 'WITH THESE SETTINGS' : 'AFTER THE INSTALL'
-  columns.push(preview ? [heading, row => foreseen(row, now)] : ['NEXT', row => whatNext(row, now)])
+  columns.push(
+    preview
+      ? [heading, row => foreseen(row, now)]
+      : ['NEXT', row => `${whatNext(row, now) ?? ''}${row.shadowed ? '; its claim is on another disk' : ''}`],
+  )
   return [columns.map(([each]) => each), ...rows.map(row => columns.map(([, cell]) => cell(row) || '-'))]
 }
 

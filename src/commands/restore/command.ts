@@ -46,7 +46,7 @@ export async function restore(
   const { terminal, config } = invocation
   const run = new Run(await survey(invocation), terminal, options)
   const restorers = await run.plan(names)
-  if (restorers.length > 0 && !options.dryRun) await terminal.confirm(options.yes)
+  if (restorers.length > 0 && !options.dryRun) await terminal.confirm(options.yes, run.ifDeclined)
   await run.carryOut(restorers, config.timeout)
 
   const { outcomes } = run
@@ -79,6 +79,11 @@ class Run {
     this.time = options.at?.(cluster.api.now())
   }
 
+  /** What a no leaves undone. */
+  get ifDeclined(): string | undefined {
+    return this.keeper.hasKept ? 'nothing was restored, and the disks that were made safe stay' : undefined
+  }
+
   async plan(names: string[]): Promise<Restorer[]> {
     const { gatherer } = this.cluster
     const chosen = names.length > 0 ? await this.find(names) : await this.choose()
@@ -90,6 +95,8 @@ class Run {
     }
 
     const restorers: Restorer[] = []
+    // A note on a namespace is said once. The indented lines belong to their PV.
+    const said = new Set<string>()
     for (const { pv, request } of requests) {
       const restorer = new Restorer(this.cluster.api, gatherer, pv, request)
       try {
@@ -101,7 +108,8 @@ class Run {
           gatherer.context(),
           this.cluster.api,
         )
-        for (const line of lines) this.terminal.say(line)
+        for (const line of lines) if (line.startsWith(' ') || !said.has(line)) this.terminal.say(line)
+        for (const line of lines) said.add(line)
         restorers.push(restorer)
       } catch (error) {
         this.fail(keyOf(request.target), restorer.name, error)

@@ -8,6 +8,8 @@ import type { Terminal } from '../terminal.ts'
 import { Undeleter } from './undeleter.ts'
 
 export class Keeper {
+  /** It has told the user that a disk is safe. */
+  hasKept = false
   private readonly kept = new Set<Pv>()
 
   constructor(
@@ -29,6 +31,7 @@ export class Keeper {
     try {
       const isKept = await new Undeleter(api, gatherer, pv, true).askBack()
       if (isKept && isEndangered(pv)) {
+        this.hasKept = true
         this.terminal.say(
           `The disk of ${name} is safe: it stays until it is restored, or you run volume-warden purge ${name}`,
         )

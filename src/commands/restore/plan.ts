@@ -38,7 +38,7 @@ export async function describePlan(
     replaced &&
       displaced &&
       (displaced.claimRef?.uid === replaced.uid
-        ? `The claim's present disk, ${displaced.name}, is kept as a tombstone that does not expire.`
+        ? `The claim's present disk, ${displaced.name}, is kept as a displaced tombstone until you purge it by name.`
         : `${displaced.name}, which the claim names and could still be given, is kept too.`),
     ...(replaced ? await describePods(replaced, api) : []),
     ...(creates && !namespace ? describeMemory('namespace', memory.namespace) : []),
@@ -46,7 +46,7 @@ export async function describePlan(
   ]
   return [
     isLater &&
-      `Note: namespace ${target.namespace} is a later one than that which ${volumeName(pv)} belonged to, and may be someone else's.`,
+      `Note: namespace ${target.namespace} is a later one: it was deleted and created again. Check that it is the same team's, because they get the data.`,
     `${volumeName(pv)} (${pv.size}): ${acts.filter(Boolean).join(', ')}.`,
     ...details.map(line => line && `  ${line}`),
   ].filter(line => typeof line === 'string')

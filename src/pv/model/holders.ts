@@ -1,6 +1,7 @@
 // Which claims hold a PV, and which could.
 
 import { quantityToScalar } from '@kubernetes/client-node/dist/util.js'
+import { pinOn } from './kinds.ts'
 import type { Claim, Pv, Shape, Situation } from './views.ts'
 
 /**
@@ -47,4 +48,10 @@ export function bytesIn(quantity: string): number {
   } catch {
     return 0
   }
+}
+
+/** The claim that has taken the name of this PV's former one, and is on another disk. */
+export function shadowingClaim({ pv, namesake }: Situation): Claim | undefined {
+  const isAnother = namesake && pv.claimRef?.uid !== undefined && namesake.uid !== pv.claimRef.uid
+  return isAnother && !namesake.terminating && pinOn(pv) !== 'Displaced' ? namesake : undefined
 }

@@ -27,6 +27,8 @@ export type Step =
   /** The point of no return. `rehearsal` is the switch that follows, which must be admissible. */
   | { do: 'commit'; patch: MergePatch; notice: Notice; rehearsal: { twin: Pv; patch: MergePatch } }
   | { do: 'switch'; target: Pv; patch: MergePatch; notice?: Notice }
+  /** Takes the switch back. It races the provisioner and can only keep data, so it waits for nothing. */
+  | { do: 'callOff'; patch: MergePatch }
   /** Lets a PV go. It may be the last pointer to its disk, so the outcome is put on record first. */
   | { do: 'release'; target?: Pv; patch: MergePatch; outcome?: Notice }
   | { do: 'deleteTwin' }

@@ -86,8 +86,11 @@ export function mayGuardStorage(pv: Pv): boolean {
   return isClone(pv) && (announcementsOn(pv).length > 0 || isFixedPlace({ ...pv, name: volumeName(pv) }))
 }
 
-/** The first of two writes that remove a twin. Once it is stored, nothing can switch the twin any more. */
+/** The first of two writes that remove a twin. Once it is stored, the twin can destroy nothing. */
 export function retirement(twin: Pv): MergePatch {
   const annotations = { ...changedRecords(twin.records, { spent: 'true' }), [`${PREFIX}hold`]: null }
-  return { metadata: { annotations, finalizers: twin.finalizers.filter(key => key === PV_PROTECTION) } }
+  return {
+    metadata: { annotations, finalizers: twin.finalizers.filter(key => key === PV_PROTECTION) },
+    spec: twin.policy === 'Retain' ? undefined : { persistentVolumeReclaimPolicy: 'Retain' },
+  }
 }

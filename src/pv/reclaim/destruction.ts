@@ -132,5 +132,5 @@ function callOff(clone: Pv, intruder: Pv): Step {
     ...recordsPatch(clone, { 'called-off': intruder.name }),
     spec: { persistentVolumeReclaimPolicy: 'Retain' },
   }
-  return { do: 'edit', patch }
+  return { do: 'callOff', patch }
 }

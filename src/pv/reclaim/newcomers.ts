@@ -15,7 +15,7 @@ import { ownReasonToKeep } from '../model/keeping.ts'
 import { isCommitted, isManaged, isReclaimedByKubernetes, isTerminating } from '../model/kinds.ts'
 import { asAnnotations, recordsPatch } from '../model/records.ts'
 import type { Step, Wait } from '../model/steps.ts'
-import { covers, isFixedPlace } from '../model/storage/identity.ts'
+import { covers, isFixedPlace, mayCover } from '../model/storage/identity.ts'
 import {
   isClone,
   isFinished,
@@ -42,9 +42,11 @@ export function isOnItsWayOut(other: Pv, newcomer: Pv, context: Context): boolea
 
 /** A live PV that could be deleted, and take the newcomer's storage with it, before the newcomer is stored. */
 export function mayOvertake(other: Pv, newcomer: Pv, context: Context): boolean {
-  const isPostedAgain = other.claimRef?.uid !== undefined && other.claimRef.uid === newcomer.claimRef?.uid
+  const claim = other.claimRef?.uid
+  const isPostedAgain =
+    other.name === newcomer.name && claim !== undefined && claim === newcomer.claimRef?.uid
   const isDestroyable = isManaged(other, context.config) && !ownReasonToKeep(other, context)
-  return isDestroyable && !isTerminating(other) && covers(other, newcomer) && !isPostedAgain
+  return isDestroyable && !isTerminating(other) && mayCover(other, newcomer) && !isPostedAgain
 }
 
 export function wantedBy(newcomer: Pv, other: Pv, { now }: Context): MergePatch {

@@ -188,7 +188,7 @@ export function askBackTombstone(pv: Pv): MergePatch | undefined {
 /** Undoes the reservation of a replacement that has failed. */
 export function withdrawal(pv: Pv): MergePatch | undefined {
   const reservation = pv.claimRef?.uid === undefined ? readReservation(pv) : undefined
-  return reservation && takenBack(reservation)
+  return reservation && takenBack(pv, reservation)
 }
 
 /** After a replacement has failed, a disk whose claim was never deleted is not displaced. */

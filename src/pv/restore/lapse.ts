@@ -23,7 +23,7 @@ export function nextLapseStep(facts: Facts, context: Context): Step | undefined 
   if (reservation && reservation.until <= context.now) {
     return {
       do: 'edit',
-      patch: takenBack(reservation),
+      patch: takenBack(pv, reservation),
       notice: notice('ReservationLapsed', { pv: pv.name }),
     }
   }

@@ -7,7 +7,7 @@ import { misfit } from '../model/holders.ts'
 import { ownNamespace, settingAt } from '../model/inheritance.ts'
 import { isManaged, isTerminating, pinOn } from '../model/kinds.ts'
 import { isForeign, originOf } from '../model/origin.ts'
-import { asAnnotations, type Records } from '../model/records.ts'
+import { asAnnotations } from '../model/records.ts'
 import { BOUND_BY_CONTROLLER, referenceTo, type ClaimReference } from '../model/shapes.ts'
 import type { Step } from '../model/steps.ts'
 import { isTwin } from '../model/twins.ts'
@@ -77,7 +77,7 @@ export function nextRebindStep(facts: Facts, context: Context): Step | undefined
   const news = notice('Rebound', { pv: pv.name, claim: keyOf(claim) })
   // A restore that is under way may be deleting this claim too, and a pin ends with a change of claim.
   const pinned = isBeingDisplaced(pv, context.now) ? displacementRecord(claim, context.now) : undefined
-  return { do: 'rebind', claim, patch: pointedAt(claim, { pinned }), notice: news }
+  return { do: 'rebind', claim, patch: pointedAt(claim, asAnnotations({ pinned })), notice: news }
 }
 
 /** The first claim that names this tombstone and waits for it. None while the tombstone's own claim exists. */
@@ -90,9 +90,9 @@ export function waitingClaim(facts: Facts): Claim | undefined {
 }
 
 /** Without a uid, the PV is reserved for whichever claim has that name. */
-export function pointedAt(claim: ClaimReference, records: Records = {}): MergePatch {
+export function pointedAt(claim: ClaimReference, records?: Record<string, string | null>): MergePatch {
   return {
-    metadata: { annotations: { ...asAnnotations(records), [BOUND_BY_CONTROLLER]: null } },
+    metadata: { annotations: { ...records, [BOUND_BY_CONTROLLER]: null } },
     spec: { claimRef: { ...referenceTo(claim), uid: claim.uid ?? null, resourceVersion: null } },
   }
 }

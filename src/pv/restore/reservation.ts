@@ -4,6 +4,7 @@
 import { formatTime, MINUTE, parseTime } from '../../formats/time.ts'
 import type { MergePatch } from '../../formats/wire.ts'
 import { pinRecord } from '../model/kinds.ts'
+import { asAnnotations, changedRecords } from '../model/records.ts'
 import type { ClaimReference } from '../model/shapes.ts'
 import type { Pv } from '../model/views.ts'
 import { pointedAt } from './rebind.ts'
@@ -20,12 +21,15 @@ export function lentTo(claim: ClaimReference, pv: Pv, now: number, unusedUid: st
   const { namespace, name, uid } = readReservation(pv)?.claimRef ?? pv.claimRef ?? {}
   const formerUid = uid ?? pv.records['decided-for'] ?? unusedUid
   const reserved = [formatTime(now + LIFETIME), namespace ?? 'default', name ?? pv.name, formerUid].join(' ')
-  return pointedAt(claim, { reserved })
+  return pointedAt(claim, asAnnotations({ reserved }))
 }
 
 /** A pin names a claim, and the PV may have had none when it was asked back. */
-export function takenBack({ claimRef }: Reservation): MergePatch {
-  return pointedAt(claimRef, { pinned: pinRecord('AskedBack', claimRef) })
+export function takenBack({ records }: Pv, { claimRef }: Reservation): MergePatch {
+  return pointedAt(
+    claimRef,
+    changedRecords(records, { pinned: pinRecord('AskedBack', claimRef), reserved: undefined }),
+  )
 }
 
 export function readReservation({ records }: Pv): Reservation | undefined {

@@ -2,6 +2,6 @@
 
 export { placeByClass, placeParameters } from './efs.ts'
 export { isFixedPlace } from './reuse.ts'
-export { covers, deletesElsewhere, overlaps, sharerKeys, storageKeys } from './sharing.ts'
+export { covers, deletesElsewhere, mayCover, overlaps, sharerKeys, storageKeys } from './sharing.ts'
 export { handwrittenStorageOf, SOURCE_FIELDS, storageOf } from './sources.ts'
 export { UNKNOWN_PLACE, type Storage, type VolumeSource } from './types.ts'

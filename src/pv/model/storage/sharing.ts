@@ -50,6 +50,14 @@ export function covers(outer: Storage, inner: Storage): boolean {
   return holds(surelyDeleted(outer, inner), knownPlace(inner)) && overlaps(outer, inner)
 }
 
+/** Like `covers`, but errs towards yes: they overlap, and `outer` is not just a part of `inner`. */
+export function mayCover(outer: Storage, inner: Storage): boolean {
+  const isPart = holds(knownPlace(inner), knownPlace(outer)) && inner.place !== outer.place
+  return (
+    covers(outer, inner) || mayNameOneDisk(outer.handle, inner.handle) || (overlaps(outer, inner) && !isPart)
+  )
+}
+
 /** Whether DeleteVolume would remove something outside the place whose sharers we look for. */
 export function deletesElsewhere(storage: Storage): boolean {
   const deleted = deletedPlace(storage.driver, storage.handle)

@@ -33,8 +33,7 @@ export function unknownNamespaces({ namespace: patterns = [] }: Criteria, { gath
 
 export function notFound(argument: string): UserError {
   return new UserError(
-    `there is no volume ${quote(argument)} among those that we keep and your flags allow`,
-    ['If it was deleted, its disk may be destroyed already. Its Events and the audit log say so.'],
+    `there is no volume ${quote(argument)} among those that we keep and your flags allow; if it was deleted, its Events say what became of its disk`,
   )
 }
 

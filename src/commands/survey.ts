@@ -72,9 +72,9 @@ export function findPv(gatherer: Gatherer, argument: string): Pv {
   const waiting = twins.filter(pv => !isClone(pv))
   const [twin, another] = waiting.length > 0 ? waiting : twins.slice(0, 1)
   if (!twin) {
-    throw new UserError(`there is no PV ${quote(name)}`, [
-      'If it was deleted, its Events and the audit log say what became of its disk.',
-    ])
+    throw new UserError(
+      `there is no PV ${quote(name)}; if it was deleted, its Events say what became of its disk`,
+    )
   }
   if (another) {
     throw new UserError(

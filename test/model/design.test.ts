@@ -2,6 +2,7 @@
 
 import fc from 'fast-check'
 import t from 'tap'
+import { range } from '../sandbox/waiting.ts'
 import { addressOf, mergePatch } from './cluster.ts'
 import { PVS } from './objects.ts'
 import { Simulation } from './simulation.ts'
@@ -84,17 +85,57 @@ t.test('a deletion that a restored etcd brings back gets notice', async t => {
   }
 })
 
-t.test('a PV that is admitted, and not stored yet, holds up the reclaim of its storage', async t => {
-  const admitOnly = { verb: 'addPv', a: 1, b: 1 } as const
-  const simulation = new Simulation(
-    oneTombstone({ delay: false }, [
-      { verb: 'deletePv', a: 0, b: 0 },
-      admitOnly,
-      { verb: 'run', a: 19, b: 4 },
-    ]),
-  )
+const DELETE = { verb: 'deletePv', a: 0, b: 0 } as const
+const RUN = { verb: 'run', a: 19, b: 4 } as const
+const ADMIT_ONLY = { verb: 'addPv', a: 1, b: 1 } as const
+
+for (const [when, actions] of Object.entries({ after: [DELETE, ADMIT_ONLY], before: [ADMIT_ONLY, DELETE] })) {
+  t.test(`a PV that is admitted ${when} a deletion, and not stored yet, holds up the reclaim`, async t => {
+    const simulation = new Simulation(oneTombstone({ delay: false }, [...actions, RUN, RUN]))
+    await simulation.play()
+    const { reached, oracle } = simulation.world
+    t.ok(reached.has('StorageWanted'))
+    t.notOk(oracle.volumes.get('pv-1')!.lostAt, 'and its disk stays')
+  })
+}
+
+t.test('a claim that came between the deletion of a clone and its DeleteVolume is refused', async t => {
+  const [driverDown, driverUp] = [1, 0].map(a => ({ verb: 'driver', a, b: 0 }) as const)
+  const webhookDown = { verb: 'webhook', a: 2, b: 0 } as const
+  const played = oneTombstone({ delay: false }, [
+    driverDown,
+    DELETE,
+    RUN,
+    RUN,
+    { verb: 'deleteTwin', a: 0, b: 0 },
+    { verb: 'wait', a: 0, b: 0 },
+    webhookDown,
+    { verb: 'addPv', a: 1, b: 2 },
+    driverUp,
+  ])
+  const simulation = new Simulation(played)
   await simulation.play()
   const { reached, oracle } = simulation.world
-  t.ok(reached.has('StorageWanted'))
-  t.notOk(oracle.volumes.get('pv-1')!.lostAt, 'and its disk stays')
+  t.ok(oracle.volumes.get('pv-1')!.lostAt, 'its storage was destroyed')
+  t.ok(reached.has('StorageDestroyed'))
+})
+
+t.test('of two deleted PVs on one disk, one whose commit is late can still be held', async t => {
+  const write = { verb: 'runToWrite', a: 0, b: 4 } as const
+  const outcomes = new Set<string>()
+  for (const before of range(6)) {
+    for (const after of range(7)) {
+      const { settings, volumes, actions } = oneTombstone({ delay: false }, [
+        { verb: 'deletePv', a: 0, b: 3 },
+        ...range(before).map(() => write),
+        { ...write, a: 5 },
+        ...range(after).map(() => write),
+        { verb: 'hold', a: 0, b: 0 },
+      ])
+      const simulation = new Simulation({ settings, volumes: [...volumes, ...volumes], actions })
+      await simulation.play()
+      outcomes.add(simulation.world.reached.has('Held') ? 'held' : 'too late')
+    }
+  }
+  t.same(outcomes, new Set(['held', 'too late']))
 })

@@ -23,7 +23,7 @@ annotations: {{- toYaml . | nindent 2 }}
 
 {{/*
 Takes (dict "root" $ "verb" VERB "resource" RESOURCE "operations" OPERATIONS), and optionally "sideEffects" and
-"timeout".
+"timeout". An entry with no operations is never called.
 */}}
 {{- define "warden.webhook" -}}
 {{- $root := .root -}}
@@ -41,10 +41,14 @@ clientConfig:
   {{- with include "warden.tls.caBundle" (dict "root" $root "path" $path) }}
   caBundle: {{ . }}
   {{- end }}
+{{- if .operations }}
 rules:
   - apiGroups: [{{ quote $group }}]
     apiVersions: [{{ empty $group | ternary "v1" "v1alpha1" }}]
     resources: [{{ .resource }}]
     operations: [{{ .operations }}]
     scope: {{ eq .resource "persistentvolumes" | ternary "Cluster" "Namespaced" }}
+{{- else }}
+rules: []
+{{- end }}
 {{- end }}

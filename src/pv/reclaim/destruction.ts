@@ -11,16 +11,7 @@ import { changedRecords, recordsPatch } from '../model/records.ts'
 import { PROVISIONED_BY, PROVISIONER_FINALIZER, UNTRACKED } from '../model/shapes.ts'
 import { NOTHING, wait, type Step, type Wait } from '../model/steps.ts'
 import { covers } from '../model/storage/identity.ts'
-import {
-  isClone,
-  isFinished,
-  isSpent,
-  isTied,
-  isTwinOf,
-  mayGuardStorage,
-  retirement,
-  volumeName,
-} from '../model/twins.ts'
+import { isClone, isFinished, isSpent, isTied, isTwinOf, retirement, volumeName } from '../model/twins.ts'
 import type { Context, Facts, Pv, Situation } from '../model/views.ts'
 import { claimsAtRisk, intruders } from './newcomers.ts'
 
@@ -112,7 +103,7 @@ export function nextCloneStep(facts: Facts, context: Context): Step {
   }
 
   const [claim] = claimsAtRisk(facts, context)
-  if (clone.records['finished-at'] === undefined && (claim || mayGuardStorage(clone))) {
+  if (claim && clone.records['finished-at'] === undefined) {
     return { do: 'edit', patch: recordsPatch(clone, { 'finished-at': formatTime(now) }) }
   }
   if (isAwaited) return NOTHING

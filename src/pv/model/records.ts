@@ -131,8 +131,8 @@ export function changedRecords(
 ): Record<string, string | null> | undefined {
   let changes: Record<string, string | null> | undefined
   for (const part of wanted) {
-    for (const [name, value] of entriesOf(part)) {
-      if (stored[name] !== value) (changes ??= {})[recordKey(name)] = value ?? null
+    for (const name of Object.keys(part) as RecordName[]) {
+      if (stored[name] !== part[name]) (changes ??= {})[recordKey(name)] = part[name] ?? null
     }
   }
   return changes

@@ -87,7 +87,12 @@ scene("An IronCore Machine's Volumes outlive it, unless they are marked Delete."
 const scratch = { metadata: { labels: { 'volume-warden.io/reclaim-policy': 'Delete' } } }
 const volumes = Object.entries({ root: {}, scratch }).map(([name, template]) => ({
   name,
-  ephemeral: { volumeTemplate: { ...template, spec: { resources: { storage: '10Gi' } } } },
+  ephemeral: {
+    volumeTemplate: {
+      ...template,
+      spec: { volumeClassRef: { name: 'fast' }, resources: { storage: '10Gi' } },
+    },
+  },
 }))
 const machine = {
   apiVersion: 'compute.ironcore.dev/v1alpha1',

@@ -6,7 +6,7 @@ import { PVS } from '../../src/kube/resources.ts'
 import { ROOT, type Pod } from '../sandbox/pod.ts'
 import { end, start } from '../sandbox/processes.ts'
 import { FINALIZER, SECRET } from '../sandbox/provisioner.ts'
-import { FINALIZER as OURS, type Sandbox } from '../sandbox/sandbox.ts'
+import type { Sandbox } from '../sandbox/sandbox.ts'
 import { freePort, inParallel, range, until } from '../sandbox/waiting.ts'
 import { atMost, inTurns, median, ms, quantile, report, timed } from './report.ts'
 
@@ -67,19 +67,16 @@ export async function admit(pod: Pod, body: string) {
   )
   const reply = JSON.parse(Buffer.concat(await response.toArray()).toString())
   if (!reply.response?.patch) throw new Error(`no patch: ${JSON.stringify(reply)}`)
+  return reply.response.patch as string
 }
 
-const RETAIN = [
-  { op: 'add', path: '/spec/persistentVolumeReclaimPolicy', value: 'Retain' },
-  { op: 'add', path: '/metadata/finalizers', value: [OURS, 'kubernetes.io/pv-protection'] },
-]
-/** The least that protects a PV: a fixed patch, with no cache, check or record. */
-const LEAST_WEBHOOK = `
+/** It answers every PV with one patch that it was given, and has no cache, check or watch. */
+const hollowWebhook = (patch: string) => `
   const { readFileSync } = require('fs'), { env } = process
   const tls = { cert: readFileSync(env.VOLUME_WARDEN_TLS_CERT_FILE), key: readFileSync(env.VOLUME_WARDEN_TLS_KEY_FILE) }
   require('https').createServer({ ...tls, keepAliveTimeout: 120000 }, async (incoming, reply) => {
     const { apiVersion, kind, request } = JSON.parse(Buffer.concat(await incoming.toArray()).toString() || '{}')
-    const patch = request?.kind.kind === 'PersistentVolume' && { patchType: 'JSONPatch', patch: '${btoa(JSON.stringify(RETAIN))}' }
+    const patch = request?.kind.kind === 'PersistentVolume' && { patchType: 'JSONPatch', patch: '${patch}' }
     reply.setHeader('content-type', 'application/json')
     reply.end(JSON.stringify({ apiVersion, kind, response: { uid: request?.uid, allowed: true, ...patch } }))
   }).listen(env.VOLUME_WARDEN_PORT, env.VOLUME_WARDEN_HOST)`
@@ -103,9 +100,10 @@ export async function create(sandbox: Sandbox, startCluster: () => Promise<Sandb
   const [plain, hollow] = [await startCluster(), await startCluster()]
   for (const each of [sandbox, hollow]) await each.install()
   const [pod] = hollow.kubelet.servers
-  hollow.kubelet.command = [process.execPath, '-e', LEAST_WEBHOOK]
+  const patch = await admit(pod, reviewOf(await provisionedPv(hollow)))
+  hollow.kubelet.command = [process.execPath, '-e', hollowWebhook(patch)]
   await end(pod.child)
-  await until('the least webhook answers', () => pod.ready)
+  await until('the hollow webhook answers', () => pod.ready)
 
   const sides = (count: number, backToBack: boolean) => ({
     baseline: () => creates(plain, count, backToBack),
@@ -113,14 +111,11 @@ export async function create(sandbox: Sandbox, startCluster: () => Promise<Sandb
     floor: () => creates(hollow, count, backToBack),
   })
   await inTurns(1, sides(1000, true))
-  for (const [pace, count] of Object.entries({ 'one at a time': 100, 'back to back': 300 })) {
-    const times = await inTurns(5, sides(count, pace === 'back to back'))
+  for (const [pace, count] of Object.entries({ 'one at a time': 30, 'back to back': 100 })) {
+    const times = await inTurns(15, sides(count, pace === 'back to back'))
     const [baseline, ours, floor] = Object.values(times).map(turns => median(turns.flat()))
     const show = (time: number) => `${ms(time)} against ${ms(baseline)}; ${(time / baseline).toFixed(2)}x`
-    report(
-      `Creating a PV under the chart with a webhook that only sets Retain and a finalizer, ${pace}`,
-      show(floor),
-    )
+    report(`Creating a PV under the chart with a webhook that only repeats our patch, ${pace}`, show(floor))
     report(`Creating a PV, median, ${pace}`, show(ours), atMost(ours / baseline, 2, 'x'))
   }
 }

@@ -1,7 +1,10 @@
 // What no design could do without, beside its writes: a policy and a webhook entry on a PV's updates, an answer to
-// the user's delete, and a watch. Here they look at nothing.
+// the user's delete, a watch, and the Event that tells the outcome. Here they look at nothing.
 
+import { pino } from 'pino'
+import { Recorder } from '../../src/kube/events.ts'
 import { MUTATING_WEBHOOKS, POLICIES, POLICY_BINDINGS, PVS } from '../../src/kube/resources.ts'
+import { notice } from '../../src/reasons.ts'
 import { mirror } from '../sandbox/controller.ts'
 import { startWebhook } from '../sandbox/other-webhook.ts'
 import type { Sandbox } from '../sandbox/sandbox.ts'
@@ -43,7 +46,12 @@ export async function withLeastAdmission<T>({ api, plane, volumes }: Sandbox, wo
       () => true,
     )
   const watch = new AbortController()
-  mirror(api, PVS, watch.signal)
+  const recorder = new Recorder(api, pino({ level: 'silent' }))
+  mirror(api, PVS, watch.signal).subscribe((now, gone) => {
+    if (now || !gone.name.startsWith('pv-')) return
+    const disk = { driver: gone.spec.csi.driver, handle: gone.spec.csi.volumeHandle }
+    void recorder.report(PVS, gone, notice('Reclaimed', disk))
+  })
   for (const [resource, object] of objects) await api.create(resource, object)
   await until('it is in force', isInForce)
   const result = await work()

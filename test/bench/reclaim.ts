@@ -68,7 +68,8 @@ export async function reclaim(sandbox: Sandbox, startCluster: () => Promise<Sand
   )
 
   type Side = keyof typeof times
-  const ratio = (side: Side, base: Side) => median(times[side].map((time, turn) => time / times[base][turn]))
+  // Other load on the machine can only add time, so each side's fastest round is its truest.
+  const ratio = (side: Side, base: Side) => Math.min(...times[side]) / Math.min(...times[base])
   const show = (side: Side) =>
     `${times[side].map(seconds).join(', ')}; ${ratio(side, 'native').toFixed(2)}x native`
   const againstBare = (side: Side) => `${ratio(side, 'bare').toFixed(2)}x`

@@ -40,8 +40,24 @@ export class BadRequest extends Error {
   }
 }
 
+/**
+ * In a burst the API server opens spare connections, and keeps them for later. Node would answer their silence with
+ * a 408 for late headers, which fails a review that is sent at that moment. They end as any idle connection does.
+ */
+function spareUnusedConnections(server: Server): void {
+  const handlers = server.listeners('clientError')
+  server
+    .removeAllListeners('clientError')
+    .on('clientError', (error: NodeJS.ErrnoException, socket: Socket) => {
+      if (error.code === 'ERR_HTTP_REQUEST_TIMEOUT' && socket.bytesRead === 0) return
+      for (const handler of handlers) handler(error, socket)
+    })
+}
+
 /** Bounds connections and buffered bodies. */
 export function limitClients(app: FastifyInstance<Server>): void {
+  spareUnusedConnections(app.server)
+
   // Turning newcomers away would let idle clients lock the API server out, so the least recently used one goes.
   const connections = new Map<string, Socket>()
   const peerOf = (socket: Socket): string => `${socket.remoteAddress} ${socket.remotePort}`

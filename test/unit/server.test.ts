@@ -4,7 +4,7 @@ import { connect as connectPlain, type AddressInfo } from 'node:net'
 import { connect } from 'node:tls'
 import t from 'tap'
 import { ReviewReader } from '../../src/webhook/review.ts'
-import { MAX_BODY, MAX_CONNECTIONS, MAX_DEPTH, MAX_WEIGHT } from '../../src/webhook/limits.ts'
+import { MAX_BODY, MAX_CONNECTIONS, MAX_DEPTH, MAX_WEIGHT, TIMEOUTS } from '../../src/webhook/limits.ts'
 import { inParallel, range, until } from '../sandbox/waiting.ts'
 import { review, tombstone, webhookInMemory } from './fixtures.ts'
 
@@ -161,11 +161,33 @@ t.test('slow clients block no review, and are dropped and counted', async t => {
     uploads.some(socket => socket.destroyed),
     'it had to wait for them',
   )
-  const others = [await dawdler('POST / HTTP/1.1\r\nhost'), await dawdler(''), connectPlain(address).resume()]
+  const others = [await dawdler('POST / HTTP/1.1\r\nhost'), connectPlain(address).resume()]
   await until('all are dropped', () => [...uploads, ...others].every(socket => socket.destroyed))
   await until('the uploads are counted', () => results.filter(result => result === 'error').length === 3)
   t.match(lines.join(), /connection closed before the reply/)
 })
+
+t.test(
+  'a connection that has not been used yet outlasts the limit on headers, but not the idle limit',
+  async t => {
+    const { server } = webhook.app
+    const [spare, slow] = [await dawdler(''), await dawdler('')]
+    const younger = await dawdler('POST')
+    await until('the limit on headers has passed', () => younger.destroyed)
+    t.notOk(spare.destroyed || slow.destroyed)
+    spare.write(headOf(creating().length) + creating())
+    t.match(String(await once(spare, 'data')), /^HTTP\/1.1 200/)
+    spare.destroy()
+    slow.write('POST')
+    t.match(String(await once(slow, 'data')), /^HTTP\/1.1 408/, 'the limit counts from the first byte')
+
+    t.equal(server.timeout, TIMEOUTS.keepAliveTimeout)
+    t.teardown(() => void server.setTimeout(TIMEOUTS.keepAliveTimeout))
+    server.setTimeout(TIMEOUTS.headersTimeout + 2 * TIMEOUTS.connectionsCheckingInterval)
+    const idle = await dawdler('')
+    await t.resolves(until('it is dropped', () => idle.destroyed))
+  },
+)
 
 t.test('clients that leave while they wait give their room back', async t => {
   const dense = creating({ spec: { future: range(150_000).map(() => []) } })

@@ -2,10 +2,14 @@ import { createPrivateKey, X509Certificate } from 'node:crypto'
 import { readFile } from 'node:fs/promises'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { createSecureContext } from 'node:tls'
+import { isDeepStrictEqual } from 'node:util'
 import type { Logger } from 'pino'
 import type { Config } from '../config.ts'
 import { errorFields, messageOf, UserError } from '../errors.ts'
 import { formatTime, SECOND } from '../formats/time.ts'
+
+/** A new CA sets out for the API server as its certificate sets out for us, and must arrive first. */
+const HEAD_START = 15 * SECOND
 
 type Files = Pick<Config, 'tlsCertFile' | 'tlsKeyFile'>
 
@@ -39,9 +43,12 @@ export class Certificate {
     while (await sleep(SECOND, true, { signal }).catch(() => false)) {
       try {
         const pair = await readPair(this.files)
-        if (pair.cert !== this.pair.cert || pair.key !== this.pair.key) {
+        if (!isDeepStrictEqual(pair, this.pair)) {
           const expiresAt = check(pair)
           if (expiresAt < Math.min(Date.now(), this.expiresAt)) throw new Error('it has expired')
+          log.info({ expiresAt: formatTime(expiresAt) }, 'found a new certificate')
+          if (this.expiresAt > Date.now() + HEAD_START) await sleep(HEAD_START, undefined, { ref: false })
+          if (!isDeepStrictEqual(pair, await readPair(this.files))) continue
           serve(pair)
           Object.assign(this, { pair, expiresAt })
           log.info({ expiresAt: formatTime(expiresAt) }, 'serving a new certificate')

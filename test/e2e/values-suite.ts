@@ -62,6 +62,7 @@ export async function valuesSuite(root: Test, helmVersion?: string) {
   }
   const [first, second, company] = await Promise.all(['first', 'second', 'company'].map(authority))
 
+  let probes = 0
   /** Why creates of PVs failed during `work`. Each one opens a new connection, so that trust is checked every time. */
   async function failuresDuring(work: () => Promise<unknown>) {
     const failures = new Set<string>()
@@ -71,6 +72,7 @@ export async function valuesSuite(root: Test, helmVersion?: string) {
       for (const pod of sandbox.kubelet.pods.values()) sandbox.kubelet.dropConnectionsTo(pod)
       await sleep(100)
       await api.create(PVS, probe, { dryRun: true }).catch(error => failures.add(error.message))
+      probes++
     }
     const done = new AbortController()
     const probing = (async () => {
@@ -115,12 +117,24 @@ export async function valuesSuite(root: Test, helmVersion?: string) {
     t.equal(await called(), 4)
   })
 
-  step("from the chart's CA to an issuer", async () => {
-    await sandbox.install(company.issuer)
-    await until('the new CA is trusted', async () =>
-      (await bundles()).every(each => each.includes(company.ca)),
-    )
-  })
+  step(
+    "from the chart's CA to an issuer, whose certificate reaches the pods before its CA is injected",
+    async t => {
+      const logged = (text: string) =>
+        until(text, () => sandbox.kubelet.servers.every(pod => pod.log.includes(text)))
+      const resume = sandbox.certManager.pauseInjector()
+      await succeeded(upgrade(company.issuer))
+      await logged('found a new certificate')
+      t.notOk((await bundles()).some(each => each.includes(company.ca)))
+      const before = probes
+      await until('PVs were created meanwhile', () => probes > before + 2)
+      resume()
+      await until('the new CA is trusted', async () =>
+        (await bundles()).every(each => each.includes(company.ca)),
+      )
+      await logged('serving a new certificate')
+    },
+  )
 
   step('from an issuer to a Secret', t => moveToSecret(t, first.secret))
 

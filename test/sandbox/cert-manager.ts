@@ -1,5 +1,6 @@
 // Stands in for cert-manager 1.19 or later: self-signed and CA issuers, and CA injection.
 
+import type { ChildProcess } from 'node:child_process'
 import { ignore, type Api } from '../../src/kube/api.ts'
 import { MUTATING_WEBHOOKS, SECRETS, VALIDATING_WEBHOOKS, type Resource } from '../../src/kube/resources.ts'
 import { ANYTHING, control, customResource, kind, mirror } from './controller.ts'
@@ -27,6 +28,8 @@ export interface CertManager {
   renew(certificate: Address): Promise<Pair>
   /** Keeps it from mending a Secret that a test has broken. Returns what lets it go on. */
   pause(): () => void
+  /** Keeps new CAs from the webhook configurations. Returns what lets it go on. */
+  pauseInjector(): () => void
 }
 
 export function secretData({ cert, key }: Pair, ca = cert) {
@@ -35,17 +38,20 @@ export function secretData({ cert, key }: Pair, ca = cert) {
 
 export async function startCertManager(sandbox: Sandbox, signal: AbortSignal): Promise<CertManager> {
   if (REAL) {
-    const controller = await startRealCertManager(sandbox)
+    const { controller, injector } = await startRealCertManager(sandbox)
     return {
       renew: certificate => askToRenew(sandbox.api, certificate),
-      pause() {
-        controller.kill('SIGSTOP')
-        return () => void controller.kill('SIGCONT')
-      },
+      pause: () => freeze(controller),
+      pauseInjector: () => freeze(injector),
     }
   }
   await sandbox.define(CERT_MANAGER_CRDS)
   return new StandIn(sandbox, signal)
+}
+
+function freeze(child: ChildProcess) {
+  child.kill('SIGSTOP')
+  return () => void child.kill('SIGCONT')
 }
 
 /** As `cmctl renew` does. */
@@ -67,6 +73,7 @@ function pairIn({ data }: any): Pair {
 
 class StandIn {
   private readonly api: Api
+  private injectorPause?: Promise<void>
 
   constructor(
     private readonly sandbox: Sandbox,
@@ -95,6 +102,12 @@ class StandIn {
     return () => {}
   }
 
+  pauseInjector() {
+    let resume!: () => void
+    this.injectorPause = new Promise(resolve => (resume = resolve))
+    return resume
+  }
+
   async renew({ namespace, name }: Address) {
     const { spec } = await this.api.find<any>(CERTIFICATES, { namespace, name })
     const { spec: issuerSpec } = await this.api.find<any>(ISSUERS, { namespace, name: spec.issuerRef.name })
@@ -114,6 +127,7 @@ class StandIn {
 
   /** Adds the CA to each entry's bundle by a forced server-side apply, and so becomes an owner of every entry. */
   private async inject(resource: Resource, configuration: string) {
+    await this.injectorPause
     const { metadata, webhooks } = (await this.api.find<any>(resource, { name: configuration })) ?? {}
     const [namespace, name] = metadata?.annotations?.['cert-manager.io/inject-ca-from']?.split('/') ?? []
     const certificate = name && (await this.api.find<any>(CERTIFICATES, { namespace, name }))

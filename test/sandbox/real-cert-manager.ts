@@ -30,12 +30,12 @@ export async function startRealCertManager(sandbox: Sandbox) {
     'metrics-listen-address': `127.0.0.1:${await freePort()}`,
     'internal-healthz-listen-address': `127.0.0.1:${await freePort()}`,
   })
-  launchAddOn(
+  const injector = launchAddOn(
     plane,
     'cert-manager-cainjector',
     { 'leader-elect': false, 'metrics-listen-address': 0 },
     // It ignores --kubeconfig.
     { KUBECONFIG: plane.kubeconfig },
   )
-  return controller
+  return { controller, injector }
 }

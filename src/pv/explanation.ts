@@ -139,5 +139,5 @@ function deletingPv(facts: Facts, managed: boolean, context: Context): string {
   }
   const { refusal, warnings = [] } = admitDelete(facts, context)
   if (refusal) return `Deleting the PV would be refused. ${refusal.message}`
-  return `Deleting the PV would be allowed. ${warnings.at(-1)?.message}`
+  return `Deleting the PV would be allowed, with this warning: ${warnings.at(-1)?.message}`
 }

@@ -95,21 +95,21 @@ class Run {
     }
 
     const restorers: Restorer[] = []
-    // A note on a namespace is said once. The indented lines belong to their PV.
-    const said = new Set<string>()
+    const noted = new Set<string | undefined>()
     for (const { pv, request } of requests) {
       const restorer = new Restorer(this.cluster.api, gatherer, pv, request)
       try {
         const { volume, ...target } = await restorer.check()
-        const lines = await describePlan(
+        const { note, lines } = await describePlan(
           request,
           volume.situation,
           target,
           gatherer.context(),
           this.cluster.api,
         )
-        for (const line of lines) if (line.startsWith(' ') || !said.has(line)) this.terminal.say(line)
-        for (const line of lines) said.add(line)
+        if (note && !noted.has(note)) this.terminal.say(note)
+        noted.add(note)
+        for (const line of lines) this.terminal.say(line)
         restorers.push(restorer)
       } catch (error) {
         this.fail(keyOf(request.target), restorer.name, error)

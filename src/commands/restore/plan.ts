@@ -12,13 +12,19 @@ import type { BindRequest, TargetFacts } from '../../pv/restore/bind.ts'
 import { replayed } from '../../pv/restore/claim.ts'
 import { podsUsing } from './pods.ts'
 
+export interface Plan {
+  /** On the namespace, so other PVs' plans may have the same. */
+  note: string | undefined
+  lines: string[]
+}
+
 export async function describePlan(
   { target, reserve, replace }: BindRequest,
   facts: Facts,
   { claim, displaced, namespace }: TargetFacts,
   context: Context,
   api: Api,
-): Promise<string[]> {
+): Promise<Plan> {
   const { pv } = facts
   const name = keyOf(target)
   const isInTheWay = claim && (claim.terminating || (claim.volumeName ?? volumeName(pv)) !== volumeName(pv))
@@ -44,12 +50,15 @@ export async function describePlan(
     ...(creates && !namespace ? describeMemory('namespace', memory.namespace) : []),
     ...(creates ? describeMemory('claim', memory.claim) : []),
   ]
-  return [
-    isLater &&
-      `Note: namespace ${target.namespace} is a later one: it was deleted and created again. Check that it is the same team's, because they get the data.`,
-    `${volumeName(pv)} (${pv.size}): ${acts.filter(Boolean).join(', ')}.`,
-    ...details.map(line => line && `  ${line}`),
-  ].filter(line => typeof line === 'string')
+  return {
+    note: isLater
+      ? `Note: namespace ${target.namespace} is a later one: it was deleted and created again. Check that it is the same team's, because they get the data.`
+      : undefined,
+    lines: [
+      `${volumeName(pv)} (${pv.size}): ${acts.filter(Boolean).join(', ')}.`,
+      ...details.flatMap(line => (line ? [`  ${line}`] : [])),
+    ],
+  }
 }
 
 async function describePods(claim: Claim, api: Api): Promise<string[]> {

@@ -27,6 +27,7 @@ import {
 import type { PersistentVolume, PersistentVolumeClaim } from '../pv/model/shapes.ts'
 import { storageKeys } from '../pv/model/storage/identity.ts'
 import type { Attachment, Claim, DeleteFailure, Namespace, Pv, StorageClass } from '../pv/model/views.ts'
+import { DeletedPvs } from './deleted-pvs.ts'
 import { Repeats } from './repeats.ts'
 
 /** In the index of claims, where no PV can have this name. */
@@ -39,6 +40,7 @@ export class Caches {
     pv.claimRef && keyOf(pv.claimRef),
     pv.records.parked,
   ])
+  readonly deleted = new DeletedPvs()
   /** By the PV that they name. */
   readonly claims = new Store<Claim>(claim => [claim.provisioning ? PROVISIONING : claim.volumeName])
   readonly attachments = new Store<Attachment>(attachment => [attachment.pv])
@@ -67,10 +69,15 @@ export class Caches {
   constructor(config: Config, { whole = false } = {}) {
     const repeats = new Repeats()
     const failedDeletes = { namespace: 'default', fieldSelector: 'reason=VolumeFailedDelete' }
+    const readSlim = (object: PersistentVolume): Pv => {
+      const pv = repeats.inPv(slimPv(readPv(object)))
+      this.deleted.note(pv, object)
+      return pv
+    }
     this.pvSource = {
       resource: PVS,
       store: this.pvs,
-      read: whole ? readPv : (pv: PersistentVolume) => repeats.inPv(slimPv(readPv(pv))),
+      read: whole ? readPv : readSlim,
     }
     this.surroundingSources = [
       {

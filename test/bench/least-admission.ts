@@ -1,13 +1,14 @@
-// What no design could do without, beside its writes: a policy and a webhook entry on a PV's updates, an answer to
-// the user's delete, a watch, and the Event that tells the outcome. Here they look at nothing.
+// What no design could do without, beside its writes: a process with a ServiceAccount and a watch, a policy and a
+// webhook entry on a PV's updates, an answer to the user's delete, and the Event that tells the outcome. Here they
+// look at nothing.
 
-import { pino } from 'pino'
-import { Recorder } from '../../src/kube/events.ts'
+import { once } from 'node:events'
+import { join } from 'node:path'
 import { MUTATING_WEBHOOKS, POLICIES, POLICY_BINDINGS, PVS } from '../../src/kube/resources.ts'
-import { notice } from '../../src/reasons.ts'
-import { mirror } from '../sandbox/controller.ts'
-import { startWebhook } from '../sandbox/other-webhook.ts'
+import { kind } from '../sandbox/controller.ts'
+import { start } from '../sandbox/processes.ts'
 import type { Sandbox } from '../sandbox/sandbox.ts'
+import { grant, serviceAccount } from '../sandbox/users.ts'
 import { until } from '../sandbox/waiting.ts'
 
 const metadata = { name: 'least' }
@@ -38,26 +39,40 @@ function objectsFor(clientConfig: object) {
   ] as const
 }
 
-export async function withLeastAdmission<T>({ api, plane, volumes }: Sandbox, work: () => Promise<T>) {
-  const objects = objectsFor(await startWebhook(plane, () => true))
+/** The process lives through all rounds, as ours does, so that it is compiled and connected as well. */
+async function startProcess({ api, plane, kubelet }: Sandbox) {
+  await api.create(kind('v1', 'ServiceAccount'), { metadata: { ...metadata, namespace: 'default' } })
+  await grant(api, serviceAccount('default', metadata.name))
+  const token = await kubelet.token('default', metadata.name)
+  const kubeconfig = plane.write('least.kubeconfig', plane.kubeconfigFor({ token }))
+  const setting = JSON.stringify({ kubeconfig, serving: plane.serving, ca: { cert: plane.ca.cert } })
+  const script = join(import.meta.dirname, 'least-process.ts')
+  const child = start(process.execPath, ['--import=tsx', script, setting], {
+    stdio: ['ignore', 'inherit', 'inherit', 'ipc'],
+  })
+  plane.children.set(metadata.name, child)
+  const [clientConfig] = await once(child, 'message')
+  return { child, objects: objectsFor(clientConfig) }
+}
+
+/** Returns what runs a piece of work with all that in force. */
+export async function leastAdmission(sandbox: Sandbox) {
+  const { api, volumes } = sandbox
+  const { child, objects } = await startProcess(sandbox)
   const isInForce = () =>
     api.create(PVS, volumes.pvManifest({ name: 'probe' }), { dryRun: true }).then(
       () => false,
       () => true,
     )
-  const watch = new AbortController()
-  const recorder = new Recorder(api, pino({ level: 'silent' }))
-  mirror(api, PVS, watch.signal).subscribe((now, gone) => {
-    if (now || !gone.name.startsWith('pv-')) return
-    const disk = { driver: gone.spec.csi.driver, handle: gone.spec.csi.volumeHandle }
-    void recorder.report(PVS, gone, notice('Reclaimed', disk))
-  })
-  for (const [resource, object] of objects) await api.create(resource, object)
-  await until('it is in force', isInForce)
-  const result = await work()
+  return async <T>(work: () => Promise<T>) => {
+    child.send(true)
+    for (const [resource, object] of objects) await api.create(resource, object)
+    await until('it is in force', isInForce)
+    const result = await work()
 
-  watch.abort()
-  for (const [resource] of objects) await api.delete(resource, metadata)
-  await until('it is out of force', async () => !(await isInForce()))
-  return result
+    child.send(false)
+    for (const [resource] of objects) await api.delete(resource, metadata)
+    await until('it is out of force', async () => !(await isInForce()))
+    return result
+  }
 }

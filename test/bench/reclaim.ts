@@ -2,11 +2,11 @@ import { FINALIZER, type Sandbox } from '../sandbox/sandbox.ts'
 import type { Volume } from '../sandbox/volumes.ts'
 import { inParallel, range, until } from '../sandbox/waiting.ts'
 import { bareSweeper } from './bare-sweeper.ts'
-import { withLeastAdmission } from './least-admission.ts'
-import { atMost, inTurns, median, mib, ms, report, seconds, timed } from './report.ts'
+import { leastAdmission } from './least-admission.ts'
+import { atMost, inTurns, mean, median, mib, ms, report, seconds, timed } from './report.ts'
 
 const COUNT = 1000
-const ROUNDS = Number(process.env.BENCH_ROUNDS ?? 3)
+const ROUNDS = Number(process.env.BENCH_ROUNDS ?? 5)
 
 type Act = (volume: Volume) => Promise<unknown>
 const switchToDelete: Act = volume => volume.setPolicy('Delete')
@@ -55,23 +55,26 @@ async function countRequests<T>(
 export async function reclaim(sandbox: Sandbox, startCluster: () => Promise<Sandbox>) {
   const plain = await startCluster()
   await sandbox.install()
-  const bare = (count: number) => withBareSweeper(plain, () => round(plain, count, deletePv, [FINALIZER]))
+  await countRequests(sandbox, 'Writes per reclaim', COUNT, 5, () => round(sandbox, COUNT, deletePv))
+  await sandbox.plane.stopAuditing()
+  await sandbox.productIsUp()
+
+  const withLeastAdmission = await leastAdmission(plain)
   const sides = (count: number) => ({
-    native: () => round(plain, count, switchToDelete),
-    bare: () => bare(count),
+    // Several rounds make a turn about as long as the others', so that it meets as much of the machine's noise.
+    native: async () => mean(await inParallel(range(3), 1, () => round(plain, count, switchToDelete))),
+    bare: () => withBareSweeper(plain, () => round(plain, count, deletePv, [FINALIZER])),
     ours: () => round(sandbox, count, deletePv),
-    floor: () => withLeastAdmission(plain, () => bare(count)),
+    floor: () => withLeastAdmission(() => round(plain, count, deletePv, [FINALIZER])),
   })
-  await inTurns(1, sides(COUNT / 5))
-  const times = await countRequests(sandbox, 'Writes per reclaim', ROUNDS * COUNT, 5, () =>
-    inTurns(ROUNDS, sides(COUNT)),
-  )
+  await inTurns(1, sides(COUNT / 2))
+  const times = await inTurns(ROUNDS, sides(COUNT))
 
   type Side = keyof typeof times
-  // Other load on the machine can only add time, so each side's fastest round is its truest.
-  const ratio = (side: Side, base: Side) => Math.min(...times[side]) / Math.min(...times[base])
+  const ratio = (side: Side, base: Side) => mean(times[side]) / mean(times[base])
+  const byFastest = (side: Side) => Math.min(...times[side]) / Math.min(...times.native)
   const show = (side: Side) =>
-    `${times[side].map(seconds).join(', ')}; ${ratio(side, 'native').toFixed(2)}x native`
+    `${times[side].map(seconds).join(', ')}; ${ratio(side, 'native').toFixed(2)}x native (${byFastest(side).toFixed(2)}x by the fastest turns)`
   const againstBare = (side: Side) => `${ratio(side, 'bare').toFixed(2)}x`
   report(`Native Delete of ${COUNT} tombstones`, times.native.map(seconds).join(', '))
   report('The five writes alone', show('bare'))

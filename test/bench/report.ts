@@ -3,6 +3,7 @@ export function quantile(samples: number[], share: number) {
 }
 
 export const median = (samples: number[]) => quantile(samples, 0.5)
+export const mean = (samples: number[]) => samples.reduce((sum, each) => sum + each) / samples.length
 
 /** Milliseconds that `work` takes. */
 export async function timed(work: () => Promise<unknown>) {

@@ -7,7 +7,7 @@ import { listen } from './proxies.ts'
 
 /** `allows` gets the review's request and the URL's path. Returns what a configuration needs to reach it. */
 export async function startWebhook(
-  plane: ControlPlane,
+  plane: Pick<ControlPlane, 'serving' | 'ca'>,
   allows: (request: any, path: string) => boolean | Promise<boolean>,
 ) {
   const server = createServer(plane.serving, (incoming, reply) => {

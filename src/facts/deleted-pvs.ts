@@ -1,12 +1,19 @@
 // A twin is made from the whole PV, of which the cache holds only a view. The watch has just brought the rest.
 
 import type { PersistentVolume } from '../pv/model/shapes.ts'
+import { isTwin } from '../pv/model/twins.ts'
 import type { Pv } from '../pv/model/views.ts'
 
 /** In characters. Several hundred ordinary PVs. */
 const ROOM = 2 * 1024 * 1024
 
-/** The PVs that were deleted last and are not yet committed, whole. What does not fit is read when it is needed. */
+/** The watch may lag. The late twin of such a PV leaves by itself, where one that is held or an heir would stay. */
+function isPlainlyDeleted(pv: Pv): boolean {
+  const isMarked = (pv.records.reclaiming ?? pv.records.kept ?? pv.settings.hold) !== undefined
+  return pv.deletedAt !== undefined && !isMarked && !isTwin(pv)
+}
+
+/** The PVs that were deleted last, whole. What does not fit is read when it is needed. */
 export class DeletedPvs {
   /** By uid, oldest first. */
   private readonly texts = new Map<string, string>()
@@ -14,7 +21,7 @@ export class DeletedPvs {
 
   note(pv: Pv, object: PersistentVolume): void {
     this.forget(pv.uid)
-    if (pv.deletedAt === undefined || pv.records.reclaiming || pv.records['clone-of']) return
+    if (!isPlainlyDeleted(pv)) return
     const text = JSON.stringify(object)
     this.texts.set(pv.uid, text)
     this.size += text.length

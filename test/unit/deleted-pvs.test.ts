@@ -22,6 +22,13 @@ t.test('a deleted PV is handed out whole, once, and only in the version that is 
   t.equal(having(object)(deleted({ uid: 'namesake' })), undefined)
 })
 
+t.test('a PV whose late twin would stay for ever is left to a fresh read', async t => {
+  for (const key of ['volume-warden.io/hold', 'records.volume-warden.io/kept', 'volume-warden.io/parked']) {
+    const object = deleted({ annotations: { [key]: 'AskedBack' } })
+    t.equal(having(object)(object), undefined, key)
+  }
+})
+
 t.test('live and committed PVs take no room, and the oldest make way', async t => {
   const committed = deleted({ annotations: { 'volume-warden.io/reclaiming': 'pv-uid' } })
   t.equal(having(tombstone())(tombstone()), undefined)

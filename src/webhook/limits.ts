@@ -44,19 +44,27 @@ export class BadRequest extends Error {
  * In a burst the API server opens spare connections, and keeps them for later. Node would answer their silence with
  * a 408 for late headers, which fails a review that is sent at that moment. They end as any idle connection does.
  */
-function spareUnusedConnections(server: Server): void {
-  const handlers = server.listeners('clientError')
-  server
-    .removeAllListeners('clientError')
-    .on('clientError', (error: NodeJS.ErrnoException, socket: Socket) => {
-      if (error.code === 'ERR_HTTP_REQUEST_TIMEOUT' && socket.bytesRead === 0) return
+function spareUnusedConnections(app: FastifyInstance<Server>): void {
+  const spares = new Set<Socket>()
+  const handlers = app.server.listeners('clientError')
+  app.server.removeAllListeners('clientError')
+  app.server.on('clientError', (error: NodeJS.ErrnoException, socket: Socket) => {
+    if (error.code === 'ERR_HTTP_REQUEST_TIMEOUT' && socket.bytesRead === 0) {
+      spares.add(socket.once('close', () => spares.delete(socket)))
+    } else {
       for (const handler of handlers) handler(error, socket)
-    })
+    }
+  })
+  // Node does not count them as idle, so a stop would wait for them.
+  app.addHook('preClose', done => {
+    for (const socket of spares) if (socket.bytesRead === 0) socket.destroy()
+    done()
+  })
 }
 
 /** Bounds connections and buffered bodies. */
 export function limitClients(app: FastifyInstance<Server>): void {
-  spareUnusedConnections(app.server)
+  spareUnusedConnections(app)
 
   // Turning newcomers away would let idle clients lock the API server out, so the least recently used one goes.
   const connections = new Map<string, Socket>()

@@ -171,7 +171,8 @@ t.test(
   'a connection that has not been used yet outlasts the limit on headers, but not the idle limit',
   async t => {
     const { server } = webhook.app
-    const [spare, slow] = [await dawdler(''), await dawdler('')]
+    // The third stays unused, and must not hold up the server's close.
+    const [spare, slow] = await Promise.all(range(3).map(() => dawdler('')))
     const younger = await dawdler('POST')
     await until('the limit on headers has passed', () => younger.destroyed)
     t.notOk(spare.destroyed || slow.destroyed)

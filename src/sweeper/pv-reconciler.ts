@@ -26,6 +26,10 @@ const EVIDENCE: Partial<Record<Step['do'], number>> = {
   switch: VOUCHED,
 }
 
+function evidenceFor(step: Step, pv: Pv): number {
+  return step.do === 'release' && mayGuardStorage(pv) ? VOUCHED : (EVIDENCE[step.do] ?? CACHED)
+}
+
 /** Where the server disagrees with the caches, no watch may tell us when that ends. */
 const LOOK_AGAIN = 2 * SECOND
 
@@ -51,14 +55,13 @@ export class PvReconciler {
     }
     const pending = this.writer.pendingUntil(planned, pv)
     if (pending !== undefined) return { requeueAt: pending }
-    const endsGuard = planned.do === 'release' && mayGuardStorage(pv)
-    const evidence = endsGuard ? VOUCHED : (EVIDENCE[planned.do] ?? CACHED)
+    const evidence = evidenceFor(planned, pv)
     if (evidence === CACHED) return this.perform(planned, cached)
 
     const facts = evidence === FRESH ? await gatherer.fresh(pv) : await this.vouched(pv, planned, aside)
     if (!facts) return {}
     const step = nextStep(facts, gatherer.context())
-    const isFounded = (EVIDENCE[step.do] ?? CACHED) < evidence || step.do === planned.do || step.do === 'edit'
+    const isFounded = evidenceFor(step, pv) < evidence || step.do === planned.do || step.do === 'edit'
     const { requeueAt = Infinity } = isFounded ? await this.perform(step, facts) : {}
     return step.do === planned.do
       ? {}

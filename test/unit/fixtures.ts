@@ -60,8 +60,8 @@ export function review(kind: string, operation: string, object: unknown, oldObje
   }
 }
 
-/** The real server over an empty cluster in memory. */
-export async function webhookInMemory() {
+/** An empty cluster in memory, and what reads it. */
+export function clusterInMemory() {
   const cluster = new Cluster()
   const { config, clusterId } = contextWith()
   const api = new Api(
@@ -74,6 +74,12 @@ export async function webhookInMemory() {
     1000,
   )
   const gatherer = new Gatherer(api, new Caches(config), config, clusterId)
+  return { cluster, api, gatherer }
+}
+
+/** The real server over such a cluster. */
+export async function webhookInMemory() {
+  const { cluster, api, gatherer } = clusterInMemory()
   const freshness = {
     loaded: true,
     listPvs: async () => {},

@@ -1,0 +1,45 @@
+import t from 'tap'
+import { readPv } from '../../src/pv/model/read-pv.ts'
+import { readClaim } from '../../src/pv/model/read-surroundings.ts'
+import { PvReconciler } from '../../src/sweeper/pv-reconciler.ts'
+import { clusterInMemory, NOW, tombstone } from './fixtures.ts'
+
+const time = (offset: number) => new Date(NOW + offset).toISOString()
+
+t.test('a finished clone that refused PVs does not leave on the word of the cache', async t => {
+  const { gatherer, api } = clusterInMemory()
+  const { caches, config } = gatherer
+  const annotations = {
+    'volume-warden.io/clone-of': 'pv-0',
+    'records.volume-warden.io/twin-of': 'pv-0-uid',
+    'records.volume-warden.io/wanted-cached': time(0),
+    'records.volume-warden.io/wanted-unseen': time(0),
+  }
+  const metadata = { annotations, creationTimestamp: time(-9000), deletionTimestamp: time(0) }
+  const clone = readPv(tombstone({ metadata, spec: { persistentVolumeReclaimPolicy: 'Delete' } }))
+  const claim = {
+    metadata: {
+      namespace: 'shop',
+      name: 'cached',
+      uid: 'cached',
+      creationTimestamp: time(-5000),
+      annotations: { 'volume.kubernetes.io/storage-provisioner': clone.driver },
+    },
+    spec: { storageClassName: 'fast' },
+  }
+  caches.pvs.replace([clone])
+  caches.claims.replace([readClaim(claim, config)])
+
+  // The one claim that the cache knew of leaves it while the step is being weighed.
+  const fresh = gatherer.fresh.bind(gatherer)
+  gatherer.fresh = pv => {
+    caches.claims.replace([])
+    return fresh(pv)
+  }
+  let writes = 0
+  const parts: any = { api, gatherer, recorder: { report() {} }, freshness: { write: () => writes++ } }
+  const { requeueAt } = await new PvReconciler(parts).reconcile(clone.name, pause => pause)
+  t.equal(caches.claims.get('shop/cached'), undefined, 'the race ran')
+  t.equal(writes, 0)
+  t.ok(requeueAt, 'it looks again')
+})

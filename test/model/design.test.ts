@@ -1,13 +1,17 @@
 // What the design of the twin is for, and what it costs.
 
-import fc from 'fast-check'
 import t from 'tap'
 import { range } from '../sandbox/waiting.ts'
 import { addressOf, mergePatch } from './cluster.ts'
 import { PVS } from './objects.ts'
 import { Simulation } from './simulation.ts'
-import { story, type Story } from './story.ts'
+import type { Story } from './story.ts'
 import type { Flaw } from './world.ts'
+
+const DELETE = { verb: 'deletePv', a: 0, b: 0 } as const
+const RUN = { verb: 'run', a: 19, b: 4 } as const
+const WRITE = { verb: 'runToWrite', a: 0, b: 4 } as const
+const LATE_WRITE = { ...WRITE, a: 5 }
 
 /**
  * Version 0.1.0 destroyed a disk by creating a clone that was born Delete, and a create has no precondition. So
@@ -28,7 +32,19 @@ const bornDelete: Flaw = (request, { cluster }) => {
 }
 
 t.test('the model catches a late create that is born Delete', async t => {
-  for (const played of fc.sample(story, { seed: 1, numRuns: 500 })) {
+  // Each write of a reclaim in turn is the late one. Only about one random story in a thousand gets there.
+  for (const before of range(5)) {
+    const played = oneTombstone({ delay: false }, [
+      DELETE,
+      ...range(before).map(() => WRITE),
+      LATE_WRITE,
+      RUN,
+      RUN,
+      { verb: 'wait', a: 5, b: 0 },
+      RUN,
+      RUN,
+      { verb: 'addPv', a: 0, b: 2 },
+    ])
     const flawed = new Simulation(played, bornDelete)
     const error = await flawed.play().catch((caught: Error) => caught)
     if (!error || !flawed.world.reached.has('a late request on reused storage')) continue
@@ -85,8 +101,6 @@ t.test('a deletion that a restored etcd brings back gets notice', async t => {
   }
 })
 
-const DELETE = { verb: 'deletePv', a: 0, b: 0 } as const
-const RUN = { verb: 'run', a: 19, b: 4 } as const
 const ADMIT_ONLY = { verb: 'addPv', a: 1, b: 1 } as const
 
 for (const [when, actions] of Object.entries({ after: [DELETE, ADMIT_ONLY], before: [ADMIT_ONLY, DELETE] })) {
@@ -121,15 +135,14 @@ t.test('a claim that came between the deletion of a clone and its DeleteVolume i
 })
 
 t.test('of two deleted PVs on one disk, one whose commit is late can still be held', async t => {
-  const write = { verb: 'runToWrite', a: 0, b: 4 } as const
   const outcomes = new Set<string>()
   for (const before of range(6)) {
     for (const after of range(7)) {
       const { settings, volumes, actions } = oneTombstone({ delay: false }, [
         { verb: 'deletePv', a: 0, b: 3 },
-        ...range(before).map(() => write),
-        { ...write, a: 5 },
-        ...range(after).map(() => write),
+        ...range(before).map(() => WRITE),
+        LATE_WRITE,
+        ...range(after).map(() => WRITE),
         { verb: 'hold', a: 0, b: 0 },
       ])
       const simulation = new Simulation({ settings, volumes: [...volumes, ...volumes], actions })

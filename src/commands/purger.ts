@@ -3,11 +3,8 @@
 import { setTimeout as sleep } from 'node:timers/promises'
 import { UserError } from '../errors.ts'
 import { formatDuration, SECOND } from '../formats/time.ts'
-import { keyOf } from '../formats/wire.ts'
-import { readMachine, readVolume, type Volume, type VolumeObject } from '../ironcore/model.ts'
-import { objectionToPurge } from '../ironcore/purge.ts'
 import { isStale } from '../kube/api.ts'
-import { MACHINES, PVS, VOLUMES } from '../kube/resources.ts'
+import { PVS } from '../kube/resources.ts'
 import { keeperAmong } from '../pv/model/keeping.ts'
 import { describePin, PINS, type PinReason } from '../pv/model/pins.ts'
 import { hasRole } from '../pv/model/role.ts'
@@ -153,18 +150,6 @@ async function refuseIfBack(shown: Pv, { gatherer }: Survey): Promise<void> {
       throw changed(volumeName(shown))
     }
   }
-}
-
-export async function purgeVolume(shown: Volume, { api }: Survey): Promise<void> {
-  const object = await api.find<VolumeObject>(VOLUMES, shown)
-  if (!object) return
-  const volume = readVolume(object)
-  const isSame = volume.uid === shown.uid && volume.marks['retained-at'] === shown.marks['retained-at']
-  if (!isSame) throw changed(`Volume ${keyOf(shown)}`)
-  const { items: machines } = await api.list(MACHINES, { namespace: volume.namespace }, readMachine)
-  const why = objectionToPurge(volume, machines)
-  if (why) throw new UserError(why)
-  await api.delete(VOLUMES, volume)
 }
 
 function changed(name: string): UserError {

@@ -5,7 +5,7 @@ import { formatTime } from '../../formats/time.ts'
 import { notice } from '../../reasons.ts'
 import { announcementsOn } from '../model/announcements.ts'
 import { inheritedRecords } from '../model/inheritance.ts'
-import { keepRequest } from '../model/keeping.ts'
+import { keepingMarks } from '../model/keeping.ts'
 import { changedRecords, recordsPatch } from '../model/records.ts'
 import { hasRole, isCommitted, isInCharge, pinOn } from '../model/role.ts'
 import { isTerminating, withoutOurFinalizer } from '../model/scope.ts'
@@ -38,7 +38,7 @@ export function nextStepIntoTrash(facts: Facts, twin: Pv, context: Context): Ste
   const { pv } = facts
   const settings = changedMarks(twin.settings, {
     'reclaim-delay': pv.settings['reclaim-delay'],
-    ...(keepRequest(pv) && { 'keep-disk': 'true' }),
+    ...keepingMarks(pv),
   })
   if (pv.records.trashed !== twin.uid) {
     return settings

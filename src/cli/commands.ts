@@ -18,7 +18,7 @@ import { teardown } from '../commands/teardown.ts'
 import { undelete } from '../commands/undelete.ts'
 import { OPTIONS, RULE_KEYS, variableOf, type ConfigKey } from '../config.ts'
 import { CHANGING, CHOOSING, flag, IN_ONE_NAMESPACE, output, unclearChoice } from './flags.ts'
-import type { Definition } from './program.ts'
+import { SOME_PV, type Definition } from './program.ts'
 import { parseClaim, parseGrouping, parseMoment } from './values.ts'
 
 const COMMON_KEYS: ConfigKey[] = ['install', 'requestTimeout']
@@ -51,7 +51,7 @@ export const COMMANDS: Definition[] = [
     usage: 'explain <pv>',
     summary:
       "Say whether a PV, or a NAMESPACE/CLAIM's, is managed, what deleting it would do, and what it waits for",
-    examples: ['explain pvc-7f3a', 'explain shop/orders', 'explain volume/db-root -n shop'],
+    examples: [`explain ${SOME_PV}`, 'explain shop/orders', 'explain volume/db-root -n shop'],
     keys: COMMON_KEYS,
     flags: [output(), IN_ONE_NAMESPACE],
     run: explain,
@@ -76,8 +76,8 @@ export const COMMANDS: Definition[] = [
     usage: 'restore [pv...]',
     summary: "Give a PV's data back to a claim, even if the PV was deleted",
     examples: [
-      'restore pvc-7f3a',
-      'restore pvc-7f3a --claim shop/orders-copy',
+      `restore ${SOME_PV}`,
+      `restore ${SOME_PV} --claim shop/orders-copy`,
       'restore shop/orders --reserve',
       'restore -n shop --all',
       'restore -n shop --all --replace --at 2h',
@@ -117,7 +117,7 @@ export const COMMANDS: Definition[] = [
   {
     usage: 'undelete [pv...]',
     summary: 'Make deleted PVs what they were before. Creates no claim',
-    examples: ['undelete pvc-7f3a', 'undelete --all --since 10m', 'undelete -n shop --dry-run'],
+    examples: [`undelete ${SOME_PV}`, 'undelete --all --since 10m', 'undelete -n shop --dry-run'],
     keys: [...COMMON_KEYS, 'timeout'],
     flags: [...CHOOSING, flag('--all', 'every deleted PV that the other flags allow'), ...CHANGING],
     misuse: unclearChoice,
@@ -126,7 +126,7 @@ export const COMMANDS: Definition[] = [
   {
     usage: 'purge [volume...]',
     summary: 'Delete tombstones and retained Volumes, and so destroy their disks',
-    examples: ["purge -n 'ci-*' --older-than 30d", 'purge -l app=cache --dry-run', 'purge --now pvc-7f3a'],
+    examples: ["purge -n 'ci-*' --older-than 30d", 'purge -l app=cache --dry-run', `purge --now ${SOME_PV}`],
     keys: [...COMMON_KEYS, 'timeout'],
     flags: [
       ...CHOOSING,
@@ -178,7 +178,7 @@ export const COMMANDS: Definition[] = [
   {
     usage: 'abandon <pv...>',
     summary: 'Give up a reclaim that cannot finish. The disk may leak',
-    examples: ['abandon pvc-7f3a'],
+    examples: [`abandon ${SOME_PV}`],
     keys: [...COMMON_KEYS, 'timeout'],
     flags: CHANGING,
     run: abandon,
@@ -186,7 +186,7 @@ export const COMMANDS: Definition[] = [
   {
     usage: 'adopt [pv...]',
     summary: 'Take over foreign, unproven or unmanaged PVs',
-    examples: ['adopt pvc-7f3a', 'adopt -l velero.io/restore-name=recovery', 'adopt --all --dry-run'],
+    examples: [`adopt ${SOME_PV}`, 'adopt -l velero.io/restore-name=recovery', 'adopt --all --dry-run'],
     keys: COMMON_KEYS,
     flags: [
       IN_ONE_NAMESPACE,

@@ -23,7 +23,10 @@ export interface Definition {
   run(invocation: Invocation, names: string[], options: object): Promise<number>
 }
 
-const FIRST_STEPS = ['list', 'explain shop/orders', 'restore -n shop --all', 'undelete pvc-7f3a', 'doctor']
+/** For examples. It is whole, since a part of a name finds nothing. */
+export const SOME_PV = 'pvc-7f3a9c2e-5b1d-4e8a-9c47-0d2f6b8e1a35'
+
+const FIRST_STEPS = ['list', 'explain shop/orders', 'restore -n shop --all', `undelete ${SOME_PV}`, 'doctor']
 
 class Program extends Command {
   override parseOptions(words: string[]): ParseOptionsResult {

@@ -1,7 +1,7 @@
 // Finding installs of volume-warden in a cluster.
 
 import { parseConfig, RULE_KEYS, variableOf, type Config, type ConfigKey, type Sources } from '../config.ts'
-import { UserError } from '../errors.ts'
+import { NotFound, UserError } from '../errors.ts'
 import { PREFIX } from '../formats/annotations.ts'
 import { keyOf, type KubeObject, type NamespacedName, type StringMap } from '../formats/wire.ts'
 import type { Api } from '../kube/api.ts'
@@ -35,7 +35,7 @@ export async function findInstall(
 ): Promise<Install | undefined> {
   if (chosen) {
     const deployment = await api.find<Deployment>(DEPLOYMENTS, chosen)
-    if (!deployment) throw new UserError(`there is no Deployment ${keyOf(chosen)}`)
+    if (!deployment) throw new NotFound(`there is no Deployment ${keyOf(chosen)}`)
     return installOf(deployment)
   }
   const items = await listInstalls(api)

@@ -40,6 +40,9 @@ t.test(
       /retain[^]*build-01-root/,
     )
 
+    const drill = `kubectl apply -f docs/drill.yaml && kubectl wait -n warden-drill pvc/data --for 'jsonpath={.status.phase}=Bound' --timeout 2m`
+    await t.resolves(succeeded(run('bash', ['-c', `${line}; ${drill}`], { cwd: ROOT })))
+
     const children = childrenOf(demo.pid)
     t.ok(children.length >= 5)
     // To the demo alone, which is harder than a terminal's Ctrl-C: that reaches its children too.

@@ -83,8 +83,14 @@ async function upgradeAndUninstall(t: Test) {
   await Promise.all([trashed, attached, switched].map(volume => volume.delete()))
   await Promise.all([trashed.trashed(), switched.endDelay()])
   await until('the twin is switched', async () => policyOf(await switched.readTwin()) === 'Delete')
+  const history = (...flags: string[]) => sandbox.warden('history', trashed.name, ...flags)
+  await until('the history has the delete', async () => (await history()).stdout.includes('Deleted'))
 
   await sandbox.uninstall()
+  for (const flags of [[], [`--install=${INSTALL.namespace}/${INSTALL.name}`]]) {
+    t.match(await history(...flags), { code: 0, stdout: /Deleted/, stderr: /is not installed/ })
+  }
+  t.match(await history('--install=other/other'), { code: 1, stderr: /has left no history/ })
   t.same(
     (await allPvs()).filter(pv => isManaged(pv)).map(pv => pv.metadata.name),
     [theirs.name],

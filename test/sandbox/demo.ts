@@ -4,7 +4,7 @@ import { existsSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { parseArgs } from 'node:util'
 import { stringify } from 'yaml'
-import { PVS, VOLUMES } from '../../src/kube/resources.ts'
+import { CLASSES, PVS, VOLUMES } from '../../src/kube/resources.ts'
 import { statefulSet } from './apps.ts'
 import { BUNDLE } from './pod.ts'
 import { run } from './processes.ts'
@@ -15,6 +15,8 @@ const { stay } = parseArgs({ options: { stay: { type: 'boolean' } } }).values
 const sandbox = await Sandbox.start({ ironcore: 'pruning', say: console.log })
 console.log('Installing the chart with Helm ...')
 await sandbox.install()
+const annotations = { 'storageclass.kubernetes.io/is-default-class': 'true' }
+await sandbox.api.patch(CLASSES, { name: 'delete' }, { metadata: { annotations } })
 
 const programs = `export KUBECONFIG=${sandbox.plane.kubeconfig} PATH="${sandbox.plane.bin}:$PATH"; volume-warden() { node ${BUNDLE} "$@"; }`
 
@@ -122,7 +124,7 @@ await show('volume-warden list')
 if (stay) {
   scene('The cluster stays up until Ctrl-C. In another terminal:')
   console.log(
-    `${programs}\n\nThe classes are "delete" and "retain". The manifests and the disks are in ${sandbox.folder}`,
+    `${programs}\n\nThe classes are "delete", the default, and "retain". The manifests and the disks are in ${sandbox.folder}`,
   )
 } else {
   await sandbox.stop()

@@ -1,7 +1,7 @@
 // Reading the history, and what other commands tell from it.
 
-import { UserError } from '../../errors.ts'
 import { groupBy } from '../../formats/groups.ts'
+import type { NamespacedName } from '../../formats/wire.ts'
 import { Archive, PAGES } from '../../history/archive.ts'
 import { volumeKey, type Entry, type VolumeRef } from '../../history/entry.ts'
 import type { Page } from '../../history/page.ts'
@@ -14,7 +14,7 @@ import type { Survey } from '../survey.ts'
 
 const MOST_SENTENCES = 3
 
-type Reader = Pick<Survey, 'api' | 'install'>
+type Reader = Pick<Survey, 'api'> & { install: NamespacedName | undefined }
 
 /** The history of one volume, oldest first. */
 export interface Past extends Choosable {
@@ -24,9 +24,13 @@ export interface Past extends Choosable {
   fate: ReturnType<typeof fateIn>
 }
 
+/** The history outlasts its install. Nothing else then shows where that was, so it is looked for under the usual name. */
+export function homeOfHistory(install: NamespacedName | undefined): NamespacedName {
+  return install ?? { namespace: 'volume-warden', name: 'volume-warden' }
+}
+
 export async function readPages({ api, install }: Reader): Promise<Page[]> {
-  if (!install) throw new UserError('volume-warden is not installed here, so there is no history')
-  const archive = new Archive(api, install)
+  const archive = new Archive(api, homeOfHistory(install))
   return Promise.all(Array.from({ length: PAGES }, (_, index) => archive.read(index)))
 }
 

@@ -1,7 +1,8 @@
-import { messageOf, UserError } from '../../errors.ts'
+import { messageOf, NotFound, UserError } from '../../errors.ts'
 import { inventory, type Entry as Kept } from '../../facts/inventory.ts'
 import { displayName, resourceName } from '../../formats/names.ts'
 import { matchesAny, quote } from '../../formats/text.ts'
+import { keyOf } from '../../formats/wire.ts'
 import { pageOf } from '../../history/archive.ts'
 import { volumeKey, type Entry } from '../../history/entry.ts'
 import { EVERY_NAMESPACE, type Page } from '../../history/page.ts'
@@ -13,7 +14,7 @@ import { labelsOn } from '../choose.ts'
 import type { Invocation } from '../invocation.ts'
 import { takeSurvey } from '../survey.ts'
 import type { Format } from '../terminal.ts'
-import { entriesIn, pastsIn, readPages, type Past } from './accounts.ts'
+import { entriesIn, homeOfHistory, pastsIn, readPages, type Past } from './accounts.ts'
 
 interface HistoryOptions extends Criteria {
   output?: Format | 'wide'
@@ -33,14 +34,28 @@ export async function history(
   options: HistoryOptions,
 ): Promise<number> {
   const { output } = options
-  const survey = await takeSurvey(invocation, { ironcore: true })
-  const { api, gatherer, terminal, install } = survey
-  const pages = await readPages(survey).catch((error: unknown) => {
+  const { config } = invocation
+  const survey = await takeSurvey(invocation, { ironcore: true }).catch((error: unknown) => {
+    if (!(error instanceof NotFound)) throw error
+    return takeSurvey({ ...invocation, config: { ...config, install: undefined } }, { ironcore: true })
+  })
+  const { api, gatherer, terminal } = survey
+  const install = homeOfHistory(config.install ?? survey.install)
+  const pages = await readPages({ api, install }).catch((error: unknown) => {
     if (!hasCode(error, 403)) throw error
     throw new UserError(
-      `to read the history you must be allowed to get the ConfigMaps of namespace ${install?.namespace}: ${messageOf(error)}`,
+      `to read the history you must be allowed to get the ConfigMaps of namespace ${install.namespace}: ${messageOf(error)}`,
     )
   })
+  if (!survey.install || keyOf(survey.install) !== keyOf(install)) {
+    if (entriesIn(pages).length === 0) {
+      throw new UserError(
+        `volume-warden is not installed as ${keyOf(install)}, and has left no history there`,
+        ['If it had another name, give that with --install NAMESPACE/NAME.'],
+      )
+    }
+    terminal.say(`${keyOf(install)} is not installed, so this history ends when it was removed.`)
+  }
   const pasts = pastsIn(pages)
   const kept = new Map([...inventory(gatherer)].map(each => [keyOfKept(each), each]))
   const all = entriesIn(pages).map((entry): Row => {

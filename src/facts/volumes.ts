@@ -1,11 +1,17 @@
 // Gathers what the rules need to know about an IronCore Volume.
 
 import { keyOf } from '../formats/wire.ts'
-import { originOf, readMachine, type MachineObject, type Volume } from '../ironcore/model.ts'
+import {
+  originOf,
+  readMachine,
+  type MachineObject,
+  type SnapshotObject,
+  type Volume,
+} from '../ironcore/model.ts'
 import { defaultPolicy, storedPolicy } from '../ironcore/policy.ts'
 import type { Sighting, VolumeFacts } from '../ironcore/step.ts'
-import type { Api } from '../kube/api.ts'
-import { MACHINES } from '../kube/resources.ts'
+import { ignore, type Api } from '../kube/api.ts'
+import { MACHINES, VOLUME_SNAPSHOTS } from '../kube/resources.ts'
 import type { Gatherer } from './gatherer.ts'
 
 export function cachedVolumeFacts(volume: Volume, { caches, config }: Gatherer): VolumeFacts {
@@ -50,4 +56,10 @@ export async function freshVolumeFacts(
     errors,
     fallback: defaultPolicy(await gatherer.namespace(namespace, { live }), gatherer.config),
   }
+}
+
+/** Earlier releases of IronCore have none. */
+export async function volumeSnapshotsIn(namespace: string, api: Api): Promise<SnapshotObject[]> {
+  const read = (snapshot: SnapshotObject): SnapshotObject => snapshot
+  return (await api.list(VOLUME_SNAPSHOTS, { namespace }, read).catch(ignore(404)))?.items ?? []
 }

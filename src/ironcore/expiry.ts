@@ -19,6 +19,7 @@ import {
 import type { MergePatch } from '../formats/wire.ts'
 import { notice, type Notice } from '../reasons.ts'
 import { isHeld, isRetained, machineOwner, type Home, type SnapshotObject, type Volume } from './model.ts'
+import { snapshotInProgress } from './purge.ts'
 import { hasIdleSetting } from './settings.ts'
 
 /** We come to a deadline within moments. If we are this late, IronCore's API was out, for the Volume's owner too. */
@@ -101,15 +102,9 @@ export function nextExpiryStep(volume: Volume, home: Home, moment: Moment): Expi
   const change = record(notBefore, time, news)
   if (change || now < due) return change ?? { do: 'nothing', until: due }
 
-  const snapshot = snapshots.find(each => isBeingTaken(each, volume))?.metadata.name
+  const snapshot = snapshotInProgress(volume, snapshots)
   if (snapshot === undefined) return { do: 'expire', notice: notice('VolumeExpired', details) }
   const later = formatTime(now + DAY)
   const wait = notice('VolumeExpiryWaits', { ...volume, snapshot, time: later })
   return record(now + DAY, later, wait) ?? { do: 'nothing' }
-}
-
-/** One that is Ready outlives its Volume: ceph-provider copies it out before it removes the image. */
-function isBeingTaken({ metadata, spec, status }: SnapshotObject, volume: Volume): boolean {
-  const isOver = metadata.deletionTimestamp || ['Ready', 'Failed'].includes(status?.state ?? '')
-  return spec?.volumeRef?.name === volume.name && !isOver
 }

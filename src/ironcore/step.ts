@@ -117,6 +117,12 @@ export function mustStay(facts: VolumeFacts): boolean {
   return isKept(volume) || (volume.ephemeral && !volume.terminating && lineageOf(facts).policy === 'Retain')
 }
 
+/** The Machine that it was made for goes on without it. Only then does IronCore's controller delete a Volume. */
+export function isDropped(facts: VolumeFacts): boolean {
+  const machine = sight(originOf(facts.volume), facts)
+  return isPresent(machine) && !machine.terminating && templateFor(facts.volume, machine) === undefined
+}
+
 /** Under a hold a template's Delete is noted and not applied, so that lifting the hold destroys nothing. */
 export function lineageOf(facts: VolumeFacts): Lineage {
   const lineage = lineageUnlessHeld(facts)

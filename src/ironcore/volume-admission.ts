@@ -1,7 +1,7 @@
 // Verdicts on Volumes.
 
 import type { Config } from '../config.ts'
-import { formatDuration, parseExpiry } from '../formats/time.ts'
+import { formatDuration, MINUTE, parseExpiry, parseTime } from '../formats/time.ts'
 import { keyOf } from '../formats/wire.ts'
 import { notice, type Notice } from '../reasons.ts'
 import type { Verdict } from '../verdict.ts'
@@ -20,7 +20,7 @@ import {
 } from './model.ts'
 import { defaultPolicy, requestedPolicy, storedPolicy } from './policy.ts'
 import { CLOCKS, expiryProblem, idleOnVolume } from './settings.ts'
-import { mustStay, templateFor, type VolumeFacts } from './step.ts'
+import { isDropped, mustStay, templateFor, type VolumeFacts } from './step.ts'
 
 /** Those who delete a Volume because its Machine no longer wants it. */
 export const COLLECTORS = [
@@ -30,6 +30,9 @@ export const COLLECTORS = [
   // It deletes from its cache and with no precondition, so it may not have seen that the owner is gone.
   /ironcore-controller-manager$/,
 ]
+
+/** Within this time a controller's watch has brought the news, or has timed out and begun again. */
+const LONGEST_LAG = 10 * MINUTE
 
 interface Surroundings {
   home: Home | undefined
@@ -96,6 +99,22 @@ function overruled(volume: Volume, { home, config }: Surroundings): Notice[] {
 
 export function isCollector(username: string = ''): boolean {
   return COLLECTORS.some(collector => collector.test(username))
+}
+
+export interface DeleteOptions {
+  propagationPolicy?: string
+  preconditions?: { resourceVersion?: string }
+}
+
+/** As IronCore's controller sends it. kubectl always names a propagation, and `purge` the version that it judged. */
+export function isBareDelete(options: DeleteOptions | null | undefined): boolean {
+  return !options?.propagationPolicy && !options?.preconditions?.resourceVersion
+}
+
+/** For a bare DELETE by anyone else, who may be IronCore's controller under another name. */
+export function admitBareDelete(facts: VolumeFacts, home: Home | undefined, now: number): Verdict {
+  const since = parseTime(facts.volume.marks['retained-at']) ?? now
+  return isDropped(facts) && now < since + LONGEST_LAG ? admitCollection(facts, home) : {}
 }
 
 /** For a DELETE by a collector. */

@@ -77,7 +77,7 @@ export const IRONCORE = {
   ),
   CollectionRefused: warning(
     ({ volume }: Details<'volume'>) =>
-      `Volume ${volume} has the policy Retain, so no controller may collect it. Delete it by hand if it should go.`,
+      `Volume ${volume} has the policy Retain, so no controller may collect it. If it should go, delete it with kubectl.`,
   ),
   VolumeNotSafeYet: warning(
     (d: Named) =>

@@ -1,18 +1,17 @@
 // Takes one step for an IronCore Volume, or for a namespace's record of them.
 
 import type { Gatherer } from '../facts/gatherer.ts'
-import { cachedVolumeFacts, freshVolumeFacts } from '../facts/volumes.ts'
+import { cachedVolumeFacts, freshVolumeFacts, volumeSnapshotsIn } from '../facts/volumes.ts'
 import { SECOND } from '../formats/time.ts'
 import { keyOf } from '../formats/wire.ts'
 import { OURSELVES } from '../history/entry.ts'
 import { nextExpiryStep, type ExpiryStep } from '../ironcore/expiry.ts'
-import { readMachine, type Home, type SnapshotObject, type Volume } from '../ironcore/model.ts'
+import { readMachine, type Home, type Volume } from '../ironcore/model.ts'
 import { nextNamespaceEdit } from '../ironcore/namespace.ts'
 import { objectionToPurge } from '../ironcore/purge.ts'
 import { aheadUntil, nextVolumeEdit } from '../ironcore/step.ts'
-import { ignore } from '../kube/api.ts'
 import type { Result } from '../kube/queue.ts'
-import { MACHINES, NAMESPACES, VOLUME_SNAPSHOTS, VOLUMES } from '../kube/resources.ts'
+import { MACHINES, NAMESPACES, VOLUMES } from '../kube/resources.ts'
 import type { SweeperParts } from './pv-writer.ts'
 import { onEither } from './triggers.ts'
 
@@ -109,13 +108,12 @@ async function confirmExpiry(volume: Volume, { api, gatherer }: SweeperParts): P
   const [home, machines, snapshots] = await Promise.all([
     gatherer.namespace(namespace, { live: true }),
     api.list(MACHINES, { namespace }, readMachine),
-    // Earlier releases of IronCore have none.
-    api.list(VOLUME_SNAPSHOTS, { namespace }, (each: SnapshotObject) => each).catch(ignore(404)),
+    volumeSnapshotsIn(namespace, api),
   ]).catch((error: unknown) => {
     missed.add(volume)
     throw error
   })
-  const step = home && nextExpiryStep(volume, home, { ...gatherer.context(), snapshots: snapshots?.items })
+  const step = home && nextExpiryStep(volume, home, { ...gatherer.context(), snapshots })
   // What the caches did not foresee, they would undo, so of that only a wait is written.
   const isForeseen =
     step?.do === 'expire' || (step?.do === 'schedule' && step.news?.reason === 'VolumeExpiryWaits')

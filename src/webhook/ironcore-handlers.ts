@@ -28,7 +28,13 @@ import {
 import { admitNamespaceDelete, keepingPatch } from '../ironcore/namespace.ts'
 import { defaultPolicy } from '../ironcore/policy.ts'
 import type { VolumeFacts } from '../ironcore/step.ts'
-import { admitCollection, admitVolume, isCollector } from '../ironcore/volume-admission.ts'
+import {
+  admitBareDelete,
+  admitCollection,
+  admitVolume,
+  isBareDelete,
+  isCollector,
+} from '../ironcore/volume-admission.ts'
 import { ignore, isStale, type Api } from '../kube/api.ts'
 import { MACHINES, NAMESPACES, VOLUMES } from '../kube/resources.ts'
 import { readNamespace } from '../pv/model/read-surroundings.ts'
@@ -143,17 +149,21 @@ export async function mutateVolume(
 }
 
 export async function validateVolume(
-  { operation, oldObject, userInfo }: AdmissionRequest<VolumeObject>,
+  { operation, oldObject, userInfo, options }: AdmissionRequest<VolumeObject>,
   gatherer: Gatherer,
 ): Promise<Verdict> {
   if (operation !== 'DELETE' || !oldObject || !gatherer.config.ironcoreEnabled) return {}
   const volume = readVolume(oldObject)
   const refusal = volume.terminating ? undefined : holdNotice(volume)
-  if (refusal || !volume.ephemeral || !isCollector(userInfo?.username)) return { refusal }
+  const isKnown = isCollector(userInfo?.username)
+  if (refusal || !volume.ephemeral || !(isKnown || isBareDelete(options))) return { refusal }
+  const judge = async (): Promise<Verdict> => {
+    const home = await homeOf(oldObject, gatherer)
+    const facts = factsIn(home, volume, gatherer)
+    return isKnown ? admitCollection(facts, home) : admitBareDelete(facts, home, gatherer.context().now)
+  }
   // The collector tries again.
-  return orRefuse(
-    homeOf(oldObject, gatherer).then(home => admitCollection(factsIn(home, volume, gatherer), home)),
-  )
+  return orRefuse(judge())
 }
 
 export async function validateNamespace(

@@ -1,6 +1,7 @@
 // AdmissionReview v1: the schemas that requests are checked against, and the reply.
 
 import { Ajv, type ValidateFunction } from 'ajv'
+import type { DeleteOptions } from '../ironcore/volume-admission.ts'
 import type { VolumeSource } from '../pv/model/storage/identity.ts'
 import { traitsOf } from '../reasons.ts'
 import type { Verdict } from '../verdict.ts'
@@ -12,7 +13,7 @@ export interface AdmissionRequest<Raw> {
   operation: 'CREATE' | 'UPDATE' | 'DELETE' | 'CONNECT'
   dryRun?: boolean
   userInfo?: { username?: string; groups?: string[] }
-  options?: { fieldManager?: string } | null
+  options?: ({ fieldManager?: string } & DeleteOptions) | null
   object?: Raw | null
   oldObject?: Raw | null
 }
@@ -155,7 +156,13 @@ function reviewSchema(kind: Kind): object {
       operation: { enum: ['CREATE', 'UPDATE', 'DELETE', 'CONNECT'] },
       dryRun: { type: 'boolean' },
       userInfo: shape({ username: text, groups: list(text) }),
-      options: orNull(shape({ fieldManager: text })),
+      options: orNull(
+        shape({
+          fieldManager: text,
+          propagationPolicy: text,
+          preconditions: shape({ resourceVersion: text }),
+        }),
+      ),
       object: orNull(SHAPES[kind]),
       oldObject: orNull(SHAPES[kind]),
     },

@@ -221,6 +221,54 @@ together(t, 'while we run', t => {
     await owner.collected('data')
   })
 
+  t.test('purge waits for a snapshot that is still being taken', async t => {
+    const owner = await machine({ data: {} })
+    const snapshot = { namespace: owner.namespace, name: 'last' }
+    const spec = { volumeRef: { name: owner.address('data').name } }
+    await api.create(VOLUME_SNAPSHOTS, { metadata: snapshot, spec })
+    await owner.delete()
+    await owner.retained('data')
+    t.match(await warden('purge', owner, 'data', '--yes', '--timeout=1s'), {
+      code: 1,
+      stderr: /waiting: VolumeSnapshot last[^]*stays while VolumeSnapshot last/,
+    })
+    t.notOk((await owner.volume('data')).metadata.deletionTimestamp)
+
+    await api.delete(VOLUME_SNAPSHOTS, snapshot)
+    await succeeded(warden('purge', owner, 'data', '--yes'))
+    await owner.collected('data')
+  })
+
+  t.test(
+    "under any name, IronCore's controller cannot delete a Retain Volume that was just dropped",
+    async t => {
+      const renamed = await sandbox.grant(serviceAccount('ironcore-system', 'renamed'))
+      const owner = await machine({ kept: {}, manual: {}, purged: {}, listed: {} })
+      const former = await machine({ data: {} })
+      await Promise.all([owner.change({ listed: {} }), former.delete()])
+      await Promise.all([
+        ...['kept', 'manual', 'purged'].map(each => owner.retained(each)),
+        former.retained('data'),
+      ])
+      // As from a cache in which the Machine still owns it.
+      await t.rejects(renamed.delete(VOLUMES, owner.address('kept')), /has the policy Retain/)
+      t.notOk((await owner.volume('kept')).metadata.deletionTimestamp)
+
+      await succeeded(
+        sandbox.kubectl('delete', 'volume', '-n', owner.namespace, owner.address('manual').name),
+      )
+      await succeeded(warden('purge', owner, 'purged', '--yes'))
+      await t.resolves(renamed.delete(VOLUMES, owner.address('listed')))
+      await t.resolves(renamed.delete(VOLUMES, former.address('data')))
+      await server.patch(
+        VOLUMES,
+        owner.address('kept'),
+        marks({ 'retained-at': formatTime(Date.now() - HOUR) }),
+      )
+      await t.resolves(renamed.delete(VOLUMES, owner.address('kept')), 'no cache lags that long')
+    },
+  )
+
   t.test('over maxKept a Machine gets no new Volume, but can take its old one back', async t => {
     const owner = await machine({ data: {} }, await volumes.namespace({ name: 'capped' }))
     await owner.delete()

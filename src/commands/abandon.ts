@@ -31,7 +31,7 @@ export async function abandon(
     const step = planAbandonment(survey.gatherer.cached(pv))
     const why = entry.pin ? `pin ${entry.pin}` : waiting?.reason
     const cells = { 'WAITS ON': why, DRIVER: pv.driver, HANDLE: pv.handle }
-    const isWanted = entry.pin === 'HandedOver' || keepRequest(pv) !== undefined
+    const isWanted = keepRequest(pv) !== undefined
     const effect = isWanted ? 'stays, as it was handed over or is to be kept' : 'may leak'
     const next = (): string =>
       isWanted

@@ -7,7 +7,8 @@ import { admitDelete } from './admission/delete.ts'
 import { adviceOn } from './advice.ts'
 import { blindSpotOf } from './blind-spots.ts'
 import { liveHolder } from './model/holders.ts'
-import { describePin, PINS } from './model/pins.ts'
+import { pinTermsOf } from './model/keeping.ts'
+import { PINS } from './model/pins.ts'
 import { expireAfter } from './model/preferences.ts'
 import { isInCharge, isManaged, isTwin, isWaitingTwin, pinOn, roleOf, type Exemption } from './model/role.ts'
 import { isTerminating } from './model/scope.ts'
@@ -15,7 +16,7 @@ import { stateOf, type State } from './model/state.ts'
 import { isWrite } from './model/steps.ts'
 import { hasHeldOriginal, volumeName } from './model/twins.ts'
 import type { Context, Facts } from './model/views.ts'
-import { pinOfVolume, pinTermsOf, shownPin, type ShownPin } from './pinned.ts'
+import { pinOfVolume, shownPin, type ShownPin } from './pinned.ts'
 import { obstacleToAdoption } from './protect/adoption.ts'
 import { decide, describeDecision, recordedDecision } from './protect/decision.ts'
 import { lifetimeOf, scheduleExpiry } from './protect/expiry.ts'
@@ -55,7 +56,6 @@ export function explanationOf(facts: Facts, context: Context): Explanation {
   const step = nextStep(facts, context)
   const waiting = step.do === 'wait' ? step.notice : undefined
   const [name, pin, pinTerms] = [volumeName(pv), pinOfVolume(facts), pinTermsOf(facts, context)]
-  const waitsForPin = pin && waiting?.message === describePin(pin, name).message
   const sweeperDue = isWrite(step)
   return {
     name: isStandIn ? name : pv.name,
@@ -69,7 +69,7 @@ export function explanationOf(facts: Facts, context: Context): Explanation {
     deletingPv: isTerminating(pv) || isTwin(pv) ? undefined : deletingPv(facts, managed, context),
     ...(managed && !isTerminating(pv) && expiryWithRule(facts, context)),
     pin: shownPin({ name, state: stateOf(facts), pin, pinTerms }),
-    waiting: waitsForPin ? describePin(pin, name, pinTerms) : waiting,
+    waiting,
     next: sweeperDue
       ? `The sweeper has yet to act on it; if this lasts, run: volume-warden doctor`
       : undefined,

@@ -1,13 +1,11 @@
 // A pinned volume, as `list`, `explain`, `doctor` and the metrics show it.
 
-import { NEVER } from '../formats/time.ts'
 import type { Notice } from '../reasons.ts'
 import { describePin, PINS, wayToDestroy, type PinReason, type PinTerms } from './model/pins.ts'
-import { reclaimDelay } from './model/preferences.ts'
 import { pinOn } from './model/role.ts'
 import type { State } from './model/state.ts'
 import { twinOf } from './model/twins.ts'
-import type { Context, Facts, Situation } from './model/views.ts'
+import type { Facts } from './model/views.ts'
 import { hasPin } from './reclaim/pinning.ts'
 
 export interface ShownPin {
@@ -23,10 +21,6 @@ interface Pinnable {
   pin?: PinReason
   pinTerms?: PinTerms
   waiting?: Notice
-}
-
-export function pinTermsOf(situation: Situation, { config }: Context): PinTerms {
-  return { object: situation.pv.name, isEndless: reclaimDelay(situation, config).value === NEVER }
 }
 
 /** Only a pin that keeps a disk until someone acts. On a PV that is not deleted, `RetainRequested` ends by itself. */

@@ -44,7 +44,7 @@ function nextStepByRole(facts: Facts, context: Context): Step {
   switch (role.is) {
     case 'unmanaged':
       if (endangersOther(facts)) return retain(facts)
-      if (role.why === 'static') return nextStepForStaticPv(pv, context)
+      if (role.why === 'static') return nextStepForStaticPv(facts, context)
       return role.why === 'exempt' && !isTerminating(pv) ? nextStepForLivePv(facts, context) : NOTHING
     case 'inUse':
     case 'tombstone':
@@ -88,14 +88,19 @@ function retain({ pv }: Facts): Step {
   return { do: 'edit', patch, notice: notice('RetainedForOther', { pv: pv.name, policy: pv.policy }) }
 }
 
-function nextStepForStaticPv(pv: Pv, context: Context): Step {
+function nextStepForStaticPv(facts: Facts, context: Context): Step {
+  const { pv } = facts
   // Someone has taken provisioned-by off a deleted PV of ours, which may be the last pointer to its disk.
   const wasOurs = pv.ourFinalizer !== undefined && isTerminating(pv) && pv.records.decision !== undefined
   if (!wasOurs) return letGo(pv, 'Static', context)
   const outcome = notice('DiskUnproven', { ...pv, pv: pv.name })
   return (
     waitForHold(pv) ??
-    waitForPin(pv) ?? { do: 'release', patch: withoutOurFinalizer(pv, context.config), outcome }
+    waitForPin(pv, facts, context) ?? {
+      do: 'release',
+      patch: withoutOurFinalizer(pv, context.config),
+      outcome,
+    }
   )
 }
 

@@ -48,8 +48,8 @@ export const WAITS = {
       `To destroy it now: volume-warden purge --now ${d.pv}`,
   ),
   KeptInTrash: normal(
-    ({ pv }: Details<'pv'>) =>
-      `${pv} was left in the trash by an uninstall or a backup, and stays until you decide: volume-warden undelete ${pv}, or volume-warden purge ${pv}`,
+    ({ pv, way }: Details<'pv' | 'way'>) =>
+      `${pv} was left in the trash by an uninstall or a backup, and stays until you decide. To get it back: volume-warden undelete ${pv}. To destroy the disk: ${way}`,
   ),
   Pinned: normal(
     (d: Details<'pv' | 'pin' | 'why' | 'way'>) =>
@@ -70,8 +70,8 @@ export const WAITS = {
     { restless: true },
   ),
   RestoreInProgress: warning(
-    ({ pv }: Details<'pv'>) =>
-      `A restore of ${pv} has begun. If it was interrupted, finish it: volume-warden restore ${pv}, or for no claim volume-warden undelete ${pv}. To give it up and destroy the disk: volume-warden purge ${pv}`,
+    ({ pv, way }: Details<'pv' | 'way'>) =>
+      `A restore of ${pv} has begun. If it was interrupted, finish it: volume-warden restore ${pv}, or for no claim volume-warden undelete ${pv}. To give it up and destroy the disk: ${way}`,
   ),
   Reclaiming: normal(
     (d: Details<'pv' | 'driver'>) =>

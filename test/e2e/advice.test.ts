@@ -1,6 +1,7 @@
 // Takes commands out of real messages, runs them in a shell, and looks whether they did what the message said.
 
 import t from 'tap'
+import { PVS } from '../../src/kube/resources.ts'
 import { recordKey } from '../../src/pv/model/records.ts'
 import { BUNDLE } from '../sandbox/pod.ts'
 import { run, succeeded } from '../sandbox/processes.ts'
@@ -111,6 +112,36 @@ together(t, 'advice works when it is followed', t => {
     const said = await follow(await explain(volume), 'abandon')
     t.match(said, new RegExp(`pin RetainRequested .* ${volume.handle} +may leak`))
     await leavesDisk(t, volume, 'DiskAbandoned')
+  })
+
+  /** In the trash, and pinned as a restore that has failed leaves it. */
+  async function askedBack(marks: Record<string, string> = {}) {
+    const volume = await volumes.tombstone()
+    await volume.annotate(marks)
+    await volume.delete()
+    await volume.trashed()
+    const metadata = { annotations: { [recordKey('pin')]: 'AskedBack' } }
+    await sandbox.api.patch(PVS, { name: volume.twinName }, { metadata })
+    return volume
+  }
+
+  t.test('a pinned volume whose delay is never', async t => {
+    const volume = await askedBack({ 'reclaim-delay': 'never' })
+    await follow(await told(volume, 'RestoreInProgress'), 'purge')
+    await isReclaimed(t, volume)
+  })
+
+  t.test('a disk that was pinned before it was handed over', async t => {
+    const [takenBack, givenUp] = await Promise.all([askedBack(), askedBack()])
+    await succeeded(sandbox.warden('export', '--hand-over', '--yes', takenBack.name, givenUp.name))
+    await succeeded(sandbox.warden('abandon', givenUp.name, '--yes'))
+    t.notMatch(await leavesDisk(t, givenUp, 'DiskKept'), 'leak')
+
+    const explanation = await explain(takenBack)
+    await follow(explanation, 'annotate')
+    await follow(explanation, 'purge')
+    await takenBack.endDelay()
+    await isReclaimed(t, takenBack)
   })
 
   t.test('a tombstone that expires', async t => {

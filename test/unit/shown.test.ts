@@ -5,10 +5,20 @@ import { rowOf } from '../../src/commands/list/rows.ts'
 import { tableOf } from '../../src/commands/list/table.ts'
 import { pvEntry } from '../../src/facts/inventory.ts'
 import { explanationOf } from '../../src/pv/explanation.ts'
-import { pinning, wayToDestroy, type PinReason } from '../../src/pv/model/pins.ts'
+import { pinning, type PinReason } from '../../src/pv/model/pins.ts'
 import { nextTeardownStep } from '../../src/pv/teardown.ts'
 import { mergePatch } from '../model/cluster.ts'
-import { clusterInMemory, contextWith, factsOf, marked, NOW, tombstone, viewOf } from './fixtures.ts'
+import {
+  clusterInMemory,
+  contextWith,
+  DRIVER,
+  factsOf,
+  marked,
+  NOW,
+  settled,
+  tombstone,
+  viewOf,
+} from './fixtures.ts'
 
 const pinned = (pv: any, reason: PinReason) =>
   mergePatch(pv, { metadata: { annotations: pinning(viewOf(pv), { reason }) } })
@@ -35,11 +45,26 @@ t.test('under a delay of never, the way to destroy a pinned disk has --now', asy
   t.equal(explanationOf(factsOf(deleted), contextWith()).pin?.end, 'volume-warden purge --now pv-1')
 })
 
-t.test('the way to destroy a handed-over disk names the object that has keep-disk', async t => {
-  t.equal(
-    wayToDestroy('HandedOver', 'pv-1', { object: 'twin-1' }),
-    'kubectl annotate pv twin-1 volume-warden.io/keep-disk-, then volume-warden purge pv-1',
-  )
+t.test("the sweeper's Event for any pin has --now just where the delay is never", async t => {
+  const deleted = { metadata: { deletionTimestamp: new Date(NOW).toISOString() } }
+  for (const reason of ['AskedBack', 'Uninstalled', 'Displaced', 'RetainRequested', 'Contained'] as const) {
+    const messageUnder = (reclaimDelay: string) =>
+      settled(pinned(tombstone(deleted), reason), contextWith({ reclaimDelay, trash: 'false' })).step.notice
+        .message
+    t.match(messageUnder('never'), /purge --now pv-1($|\.)/, reason)
+    t.match(messageUnder('24h'), /purge pv-1($|\.)/, reason)
+  }
+})
+
+t.test('under any pin, the way to destroy a disk first removes what asks for it to stay', async t => {
+  const skipping = { metadata: { annotations: { [`${DRIVER}/skip-reclaim`]: 'true' } } }
+  for (const reason of ['HandedOver', 'AskedBack', 'Uninstalled'] as const) {
+    t.match(
+      lastCell(pinned(marked({ 'keep-disk': 'true' }, skipping), reason), false),
+      `kubectl annotate pv pv-1 volume-warden.io/keep-disk- ${DRIVER}/skip-reclaim-, then volume-warden purge pv-1`,
+    )
+    t.notMatch(lastCell(pinned(tombstone(), reason), false), 'annotate')
+  }
 })
 
 t.test('teardown does not call a PV deleted that only waits for its claim', async t => {

@@ -48,8 +48,8 @@ groups:
         annotations:
           summary: 'A volume that is pinned as {{ $labels.reason }} is over a week old, and stays until someone decides.'
           description: >-
-            volume-warden list shows them. For each, run volume-warden purge NAME to destroy the disk,
-            restore NAME to use it, or abandon NAME to leave it to someone else.
+            volume-warden list shows them, each with the command that destroys its disk. Or run restore NAME
+            to use one, or abandon NAME to leave it to someone else.
       - alert: VolumeWardenMassDeletion
         # Ten PVs, or three that are a fifth of all. The counters see what has left between two scrapes.
         # The end of a delay is no news, so only reclaims that had none count.

@@ -11,7 +11,7 @@ import type { Claim } from '../../pv/model/views.ts'
 import { isOutdated } from '../../pv/restore/rebind.ts'
 import { wasGivenBack } from '../../pv/restore/replacement.ts'
 import type { Survey } from '../survey.ts'
-import { about, orOk, type Finding } from './findings.ts'
+import { about, orOk, purgeOneOf, type Finding } from './findings.ts'
 
 export async function claims(survey: Survey): Promise<Finding[]> {
   const { items } = await survey.api.list(CLAIMS, {}, (claim: PersistentVolumeClaim) =>
@@ -29,7 +29,7 @@ function onNewDisks({ gatherer }: Survey): Finding[] {
     const claim = hasRole(pv, 'tombstone') ? shadowingClaim(gatherer.situationOf(pv)) : undefined
     const present = claim?.bound && !claim.scratch && caches.pvs.get(claim.volumeName ?? '')
     const isNew = present && !wasGivenBack(gatherer.situationOf(present))
-    return isNew && !isOutdated(pv, caches.pvsFor(claim), claim) ? [{ name: pv.name, claim }] : []
+    return isNew && !isOutdated(pv, caches.pvsFor(claim), claim) ? [{ name: pv.name, pv, claim }] : []
   })
   return groupBy(shadowed, ({ claim }) => claim.namespace).map(([namespace, all]) => {
     const [{ claim }, second] = all
@@ -39,7 +39,7 @@ function onNewDisks({ gatherer }: Survey): Finding[] {
           `-n ${namespace} --all`,
         ]
       : [`Claim ${keyOf(claim)} runs on a new disk, and its earlier data is in`, keyOf(claim)]
-    const fix = `To swap it in: volume-warden restore ${which} --replace. If the fresh start was meant: volume-warden purge NAME`
+    const fix = `To swap it in: volume-warden restore ${which} --replace. If the fresh start was meant: ${purgeOneOf(all, gatherer)}`
     return about('warning', what, all, fix)
   })
 }

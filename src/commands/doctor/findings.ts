@@ -1,6 +1,10 @@
 // What a check of doctor's is, and what it answers.
 
+import type { Gatherer } from '../../facts/gatherer.ts'
 import type { Install } from '../../facts/installs.ts'
+import { pinTermsOf } from '../../pv/model/keeping.ts'
+import { purgeCommand } from '../../pv/model/pins.ts'
+import type { Pv } from '../../pv/model/views.ts'
 import type { Survey } from '../survey.ts'
 
 export interface Finding {
@@ -31,4 +35,13 @@ export function about(
   const volumes = all.map(({ name }) => name)
   const more = volumes.length > MOST_NAMES ? ` and ${volumes.length - MOST_NAMES} more (-o json has all)` : ''
   return { status, message: `${what}: ${volumes.slice(0, MOST_NAMES).join(', ')}${more}.`, fix, volumes }
+}
+
+/** What frees the disk of any one of these. */
+export function purgeOneOf(group: readonly { pv?: Pv }[], gatherer: Gatherer): string {
+  const context = gatherer.context()
+  const [isEndless, ...others] = new Set(
+    group.map(({ pv }) => pv && pinTermsOf(gatherer.situationOf(pv), context).isEndless),
+  )
+  return purgeCommand('NAME', others.length > 0 ? undefined : isEndless)
 }

@@ -5,10 +5,11 @@ import { formatTotal } from '../../formats/bytes.ts'
 import { groupBy } from '../../formats/groups.ts'
 import { DAY, formatTime, NEVER } from '../../formats/time.ts'
 import { adviceOn } from '../../pv/advice.ts'
+import { pinTermsOf } from '../../pv/model/keeping.ts'
 import { PINS, wayToDestroy } from '../../pv/model/pins.ts'
-import { pinTermsOf, shownPin, waitBesidesPin } from '../../pv/pinned.ts'
+import { shownPin, waitBesidesPin } from '../../pv/pinned.ts'
 import type { Survey } from '../survey.ts'
-import { about, orOk, type Finding } from './findings.ts'
+import { about, orOk, purgeOneOf, type Finding } from './findings.ts'
 
 /** So many tombstones from one kind of owner suggest that its claims are temporary. */
 const A_PILE = 10
@@ -27,8 +28,8 @@ export function pins({ gatherer }: Survey): Finding[] {
   const pinned = [...inventory(gatherer)].flatMap(entry => {
     const [pv, reason] = [entry.pv, shownPin(entry)?.reason]
     if (!pv || !reason) return []
-    const { isEndless } = pinTermsOf(gatherer.situationOf(pv), context)
-    return [{ ...entry, reason, way: wayToDestroy(reason, 'NAME', { isEndless }) }]
+    const terms = { ...pinTermsOf(gatherer.situationOf(pv), context), object: undefined }
+    return [{ ...entry, reason, way: wayToDestroy(reason, 'NAME', terms) }]
   })
   const findings = groupBy(pinned, ({ reason, way }) => reason + way).map(([, group]) => {
     const [{ reason, way }] = group
@@ -64,7 +65,7 @@ export function tombstones({ gatherer }: Survey): Finding[] {
   for (const [owner, group] of groupBy(kept, ({ pv }) => pv?.records['claim-owner'])) {
     // A StatefulSet's claims are just the ones to keep.
     if (!owner || owner === 'StatefulSet.apps' || group.length < A_PILE) continue
-    const fix = `If they are temporary, add ${owner} to the value scratch.owners, and purge these.`
+    const fix = `If they are temporary, add ${owner} to the value scratch.owners, and for each run: ${purgeOneOf(group, gatherer)}`
     findings.push(about('warning', `The claims of ${owner} have left ${formatTotal(group)}`, group, fix))
   }
   // One of an excluded namespace is not managed, and is Retain only because we were down.
@@ -72,7 +73,9 @@ export function tombstones({ gatherer }: Survey): Finding[] {
   for (const [isManaged, group] of groupBy(unseen, entry => entry.protected)) {
     const what = 'Their claims came and went while no replica ran, and may have been temporary'
     const adopt = isManaged ? '' : 'volume-warden adopt NAME, then '
-    findings.push(about('warning', what, group, `Restore each, or run: ${adopt}volume-warden purge NAME`))
+    findings.push(
+      about('warning', what, group, `Restore each, or run: ${adopt}${purgeOneOf(group, gatherer)}`),
+    )
   }
   return orOk(findings, `Tombstones: ${formatTotal(kept)}.`)
 }

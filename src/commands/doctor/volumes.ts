@@ -8,7 +8,7 @@ import { planAdoption } from '../../pv/protect/adoption.ts'
 import { goesWithClaim } from '../../pv/protect/expiry.ts'
 import { notice } from '../../reasons.ts'
 import type { Survey } from '../survey.ts'
-import { about, fault, orOk, type Finding } from './findings.ts'
+import { about, fault, orOk, purgeOneOf, type Finding } from './findings.ts'
 
 const CAUSES: Record<BlindSpot['cause'], string> = {
   Exempt: 'Exempt, so their data goes with their claims',
@@ -59,7 +59,11 @@ export function leftBehind({ gatherer }: Survey): Finding[] {
   // The check of tombstones names the unseen.
   const pvs = [...gatherer.caches.pvs.values()].filter(pv => isLeftBehind(pv) && !pv.records.unseen)
   const what = 'Released and opted out, but left as Retain, so nothing will free their disks'
-  const fix = 'To keep one: volume-warden adopt NAME. To free it, then run: volume-warden purge NAME'
+  const purge = purgeOneOf(
+    pvs.map(pv => ({ pv })),
+    gatherer,
+  )
+  const fix = `To keep one: volume-warden adopt NAME. To free it, then run: ${purge}`
   return orOk(pvs.length > 0 ? [about('warning', what, pvs, fix)] : [], 'No opted-out PV was left behind.')
 }
 

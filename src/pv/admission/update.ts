@@ -6,8 +6,8 @@ import { keyOf } from '../../formats/wire.ts'
 import { notice, type Notice } from '../../reasons.ts'
 import type { Verdict } from '../../verdict.ts'
 import { liveHolder } from '../model/holders.ts'
-import { keepRequest, objectionToPolicy, pinOwed, reasonToKeep } from '../model/keeping.ts'
-import { describePin, pinning, pinRecord, RETAIN_LASTS } from '../model/pins.ts'
+import { keepRequest, objectionToPolicy, pinNotice, pinOwed, reasonToKeep } from '../model/keeping.ts'
+import { pinning, pinRecord, RETAIN_LASTS } from '../model/pins.ts'
 import { optsItselfOut, reclaimDelay } from '../model/preferences.ts'
 import { problemsOn, unreadableSetting } from '../model/problems.ts'
 import { changedRecords, recordsPatch } from '../model/records.ts'
@@ -122,7 +122,7 @@ export function admitSwitch(facts: Facts, user: string, context: Context): Updat
     ? undefined
     : objectionToSwitch(facts, isController, context)
   const objection =
-    unsafe ?? (doubt && describePin(doubt, pv.name)) ?? (config.guard === 'deny' ? unwise : undefined)
+    unsafe ?? (doubt && pinNotice(doubt, facts, context)) ?? (config.guard === 'deny' ? unwise : undefined)
 
   if (!objection) {
     const patch = recordBriefly('handed-back', pv, config, { 'switch-agreed': pv.resourceVersion })
@@ -164,12 +164,12 @@ function purge(facts: Facts, context: Context): Verdict {
 function reasonNotToSwitch(facts: Facts, context: Context): Notice | undefined {
   const { pv } = facts
   const unsafe = (why: string): Notice => notice('SwitchUnsafe', { pv: pv.name, why })
-  const stopped = waitForHold(pv) ?? (liveHolder(facts) || hasPin('guess', pv) ? undefined : waitForPin(pv))
+  const stopped = waitForHold(pv) ?? (liveHolder(facts) || hasPin('guess', pv) ? undefined : waitForPin(pv, facts, context))
   if (stopped) return stopped.notice
   const kept = reasonToKeep(facts, context)
   if (kept) return unsafe(kept.message)
   const doubt = pinOwed(facts, context)
-  if (doubt === 'Contained' || doubt === 'MaybeShared') return unsafe(describePin(doubt, pv.name).message)
+  if (doubt === 'Contained' || doubt === 'MaybeShared') return unsafe(pinNotice(doubt, facts, context).message)
   // Even a deleted sharer may still be in use, and Kubernetes would not wait for it.
   const other = facts.sharers.find(sharer => !hasRole(sharer.pv, 'retired'))?.pv.name
   if (other) return unsafe(notice('SharerWaits', { pv: pv.name, other }).message)

@@ -2,10 +2,11 @@
 
 import { PREFIX } from '../../formats/annotations.ts'
 import { parseBoolean } from '../../formats/text.ts'
+import { NEVER } from '../../formats/time.ts'
 import { notice, type Notice } from '../../reasons.ts'
 import { driverTraitsOf } from './drivers.ts'
 import { isForeign, originOf, wasDeclaredSince } from './origin.ts'
-import type { PinReason } from './pins.ts'
+import { describePin, type PinReason, type PinTerms } from './pins.ts'
 import { reclaimDelay } from './preferences.ts'
 import { familyOf, hasRole, isCommitted, isManaged, isTwin, isWaitingTwin, pinOn } from './role.ts'
 import { hasOtherController, isReclaimedByKubernetes, isTerminating } from './scope.ts'
@@ -13,14 +14,18 @@ import { UNKNOWN_PLACE } from './storage/identity.ts'
 import { isSameDisk } from './storage/sameness.ts'
 import { mayCover } from './storage/sharing.ts'
 import { hasLeftToTwin, isTwinOf, kinAmong, volumeName } from './twins.ts'
-import type { Context, Facts, Pv } from './views.ts'
+import type { Context, Facts, Pv, Situation } from './views.ts'
 
-/** The annotation by which someone asks for the disk to stay. */
+/** The annotations by which someone asks for the disk to stay. */
+function keepRequests({ settings, skipReclaim, driver }: Pv): string[] {
+  return [
+    ...(settings['keep-disk'] && parseBoolean(settings['keep-disk']).value ? [`${PREFIX}keep-disk`] : []),
+    ...(skipReclaim && parseBoolean(skipReclaim).value ? [`${driver}/skip-reclaim`] : []),
+  ]
+}
+
 export function keepRequest(pv: Pv): string | undefined {
-  const { settings, skipReclaim } = pv
-  if (settings['keep-disk'] && parseBoolean(settings['keep-disk']).value) return `${PREFIX}keep-disk`
-  if (skipReclaim && parseBoolean(skipReclaim).value) return `${pv.driver}/skip-reclaim`
-  return undefined
+  return keepRequests(pv)[0]
 }
 
 /** The annotations by which `from` is held or its disk kept, for the PV that takes its place. */
@@ -36,7 +41,8 @@ export function isAbandoned(pv: Pv): boolean {
 export function ownReasonToKeep(pv: Pv, context: Context): Notice | undefined {
   const { driver, handle } = pv
   const annotation = keepRequest(pv)
-  if (isAbandoned(pv)) return notice('DiskAbandoned', pv)
+  // A disk that was asked in time to stay has not leaked.
+  if (isAbandoned(pv) && (!annotation || isCommitted(pv))) return notice('DiskAbandoned', pv)
   if (annotation) return notice('DiskKept', { annotation, driver, handle })
   if (isForeign(pv, context)) return notice('DiskForeign', pv)
   if (originOf(pv) === 'unproven') return notice('DiskUnproven', { pv: volumeName(pv), driver, handle })
@@ -101,4 +107,17 @@ export function pinOwed(facts: Facts, context: Context): PinReason | undefined {
   return !isTwin(pv) && wasDeclaredSince(pv) && reclaimDelay(facts, context.config).value > 0
     ? 'Declared'
     : undefined
+}
+
+export function pinTermsOf(situation: Situation, { config }: Context): PinTerms {
+  const { pv } = situation
+  return {
+    object: pv.name,
+    keptBy: keepRequests(pv),
+    isEndless: reclaimDelay(situation, config).value === NEVER,
+  }
+}
+
+export function pinNotice(reason: PinReason, situation: Situation, context: Context): Notice {
+  return describePin(reason, volumeName(situation.pv), pinTermsOf(situation, context))
 }

@@ -103,26 +103,36 @@ export function pinning(
 export interface PinTerms {
   /** The PV or twin that stands for the volume. */
   object?: string
+  /** The annotations on it that ask for the disk to stay, which no purge overrules. */
+  keptBy?: readonly string[]
   /** Its reclaim delay is `never`, so a plain purge would only lift the pin. */
   isEndless?: boolean
 }
 
 /** Why the volume stays, and the command that ends that. */
 export function describePin(reason: PinReason, pv: string, terms?: PinTerms): Notice {
-  if (reason === 'AskedBack') return notice('RestoreInProgress', { pv })
-  if (reason === 'Uninstalled' || reason === 'FromBackup') return notice('KeptInTrash', { pv })
-  return notice('Pinned', { pv, pin: reason, why: PINS[reason].why, way: wayToDestroy(reason, pv, terms) })
+  const way = wayToDestroy(reason, pv, terms)
+  if (reason === 'AskedBack') return notice('RestoreInProgress', { pv, way })
+  if (reason === 'Uninstalled' || reason === 'FromBackup') return notice('KeptInTrash', { pv, way })
+  return notice('Pinned', { pv, pin: reason, why: PINS[reason].why, way })
 }
 
-export function wayToDestroy(reason: PinReason, pv: string, { object, isEndless }: PinTerms = {}): string {
-  const purge = `volume-warden purge ${isEndless ? '--now ' : ''}${pv}`
-  if (reason === 'Contained') return `once that other PV is deleted, ${purge}`
-  if (reason === 'HandedOver') {
-    return object
-      ? `kubectl annotate pv ${object} ${PREFIX}keep-disk-, then ${purge}`
-      : `remove its annotation ${PREFIX}keep-disk (in the trash from its twin, which list -o wide names), then ${purge}`
+export function wayToDestroy(reason: PinReason, pv: string, terms: PinTerms = {}): string {
+  if (reason === 'NeedsOwnName') {
+    return `undelete it, annotate it ${PREFIX}protect=false, and set its policy to Delete`
   }
-  return reason === 'NeedsOwnName'
-    ? `undelete it, annotate it ${PREFIX}protect=false, and set its policy to Delete`
-    : purge
+  const { object, isEndless, keptBy = reason === 'HandedOver' ? [`${PREFIX}keep-disk`] : [] } = terms
+  const purge =
+    (reason === 'Contained' ? 'once that other PV is deleted, ' : '') + purgeCommand(pv, isEndless)
+  if (keptBy.length === 0) return purge
+  const release = object
+    ? `kubectl annotate pv ${object} ${keptBy.join('- ')}-`
+    : `remove ${keptBy.join(' and ')} from it (in the trash from its twin, which list -o wide names)`
+  return `if no other cluster uses it, ${release}, then ${purge}`
+}
+
+/** What frees a disk under its reclaim delay, or under any where that is not known. It gives up no undo for nothing. */
+export function purgeCommand(pv: string, isEndless: boolean | undefined): string {
+  const purge = `volume-warden purge ${isEndless ? '--now ' : ''}${pv}`
+  return isEndless === undefined ? `${purge}, with --now if its reclaim delay is never` : purge
 }

@@ -60,7 +60,7 @@ export function nextStepForDeletedPv(facts: Facts, context: Context): Step {
   // In doubt it gets a pin.
   const pinningIt = storePinOwed(facts, context)
   if (pinningIt) return pinningIt
-  const pinned = onPvOrTwin(waitForPin, facts)
+  const pinned = onPvOrTwin(each => waitForPin(each, facts, context), facts)
 
   // It stays as it is while it is used, or a setting may be meant to keep it.
   const obstacle = waitForUsers(facts, context) ?? waitForMistake(facts, context)

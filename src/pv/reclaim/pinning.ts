@@ -2,8 +2,8 @@
 
 import { formatTime } from '../../formats/time.ts'
 import { notice } from '../../reasons.ts'
-import { ownReasonToKeep, pinOwed, reasonToKeep } from '../model/keeping.ts'
-import { describePin, isLiftedOnlyByName, pinning, PINS, type PinReason } from '../model/pins.ts'
+import { ownReasonToKeep, pinNotice, pinOwed, reasonToKeep } from '../model/keeping.ts'
+import { isLiftedOnlyByName, pinning, PINS, type PinReason } from '../model/pins.ts'
 import { recordsPatch, withRecords, type Records } from '../model/records.ts'
 import { isCommitted, isInCharge, isTwin, pinOn } from '../model/role.ts'
 import { recording, wait, type Step, type Wait } from '../model/steps.ts'
@@ -11,9 +11,10 @@ import { retirement, volumeName } from '../model/twins.ts'
 import type { Context, Facts, Pv } from '../model/views.ts'
 import { askedDeadline, formatDeadline } from './deadline.ts'
 
-export function waitForPin(pv: Pv): Wait | undefined {
+/** The pin of `pv`, which is the PV of `facts` or its twin. */
+export function waitForPin(pv: Pv, facts: Facts, context: Context): Wait | undefined {
   const reason = pinOn(pv)
-  return reason && wait(describePin(reason, volumeName(pv)))
+  return reason && wait(pinNotice(reason, facts, context))
 }
 
 export function hasPin(kind: (typeof PINS)[PinReason]['kind'], pv: Pv | undefined): boolean {
@@ -35,10 +36,10 @@ export function storePinOwed(facts: Facts, context: Context): Step | undefined {
 /** The pin that a PV has, or would get, if it were deleted now. */
 export function pinOnceDeleted(facts: Facts, context: Context): Wait | undefined {
   const { pv } = facts
-  if (hasPin('firm', pv)) return waitForPin(pv)
+  if (hasPin('firm', pv)) return waitForPin(pv, facts, context)
   if (reasonToKeep(facts, context)) return undefined
   const reason = pinOwed(facts, context) ?? (isOverruledByNoDelay(facts, context) ? undefined : pinOn(pv))
-  return reason && wait(describePin(reason, volumeName(pv)))
+  return reason && wait(pinNotice(reason, facts, context))
 }
 
 /** After a purge. The delay then starts again. */

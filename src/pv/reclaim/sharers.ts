@@ -15,7 +15,6 @@ import { hasHeldOriginal, hasLeftToTwin, isTwinOf, kinAmong, volumeName } from '
 import type { Context, Facts, Pv, Situation } from '../model/views.ts'
 import { isOwedTime } from './deadline.ts'
 import { unawareNeighbour } from './full-sync.ts'
-import { waitForPin } from './pinning.ts'
 import {
   waitForAnnouncedPv,
   waitForDeadline,
@@ -41,11 +40,7 @@ export function lateSharer(facts: Facts, context: Context): Pv | undefined {
 function isReady(other: Situation, kin: readonly Situation[], context: Context): boolean {
   const { pv } = other
   const isStopped =
-    waitForHold(pv) ??
-    waitForPin(pv) ??
-    waitForAnnouncedPv(pv, context) ??
-    waitForSnapshots(other) ??
-    recallOn(pv)
+    waitForHold(pv) ?? pinOn(pv) ?? waitForAnnouncedPv(pv, context) ?? waitForSnapshots(other) ?? recallOn(pv)
   switch (familyOf(pv)) {
     case 'live':
       return false

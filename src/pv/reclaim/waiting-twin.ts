@@ -51,7 +51,7 @@ export function nextStepForTrashedTwin(facts: Facts, context: Context): Step {
   // In doubt it gets a pin, and with a pin it stays.
   const pinningIt = storePinOwed(facts, context)
   if (pinningIt) return pinningIt
-  const pinned = waitForPin(twin)
+  const pinned = waitForPin(twin, facts, context)
   if (pinned) return notePauseThenWait(pinned, facts, context)
 
   // The disk is to go, but not while it is used or has snapshots, or a setting may be meant to keep it.

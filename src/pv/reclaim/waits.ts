@@ -8,7 +8,7 @@ import { announcementsOn } from '../model/announcements.ts'
 import { holdsBriefly } from '../model/holders.ts'
 import { pinOwed, reasonToKeep } from '../model/keeping.ts'
 import { unreadableSetting } from '../model/problems.ts'
-import { isCommitted, isWaitingTwin, standsForDeletedPv } from '../model/role.ts'
+import { isCommitted, isWaitingTwin, pinOn, standsForDeletedPv } from '../model/role.ts'
 import { wait, type Wait } from '../model/steps.ts'
 import { twinOf, volumeName } from '../model/twins.ts'
 import type { Claim, Context, Facts, Pv, Situation } from '../model/views.ts'
@@ -20,7 +20,6 @@ import {
   deletionTime,
   describeDeadline,
 } from './deadline.ts'
-import { waitForPin } from './pinning.ts'
 
 export function waitForHold(pv: Pv): Wait | undefined {
   const { hold: why } = pv.settings
@@ -30,7 +29,7 @@ export function waitForHold(pv: Pv): Wait | undefined {
 }
 
 /** The first that the PV or its twin has. */
-export function onPvOrTwin(stop: (pv: Pv) => Wait | undefined, { pv, sharers }: Facts): Wait | undefined {
+export function onPvOrTwin<T>(stop: (pv: Pv) => T | undefined, { pv, sharers }: Facts): T | undefined {
   const twin = twinOf(pv, sharers)
   return stop(pv) ?? (twin && stop(twin))
 }
@@ -100,7 +99,7 @@ export function waitForTwin(twin: Pv): Wait {
 export function shownDeadline(facts: Facts, context: Context): number | undefined {
   const isStopped =
     onPvOrTwin(waitForHold, facts) ??
-    onPvOrTwin(waitForPin, facts) ??
+    onPvOrTwin(pinOn, facts) ??
     waitForSnapshots(facts) ??
     reasonToKeep(facts, context) ??
     pinOwed(facts, context)

@@ -63,7 +63,6 @@ export async function teardown(
       const effect = mayHandBack ? 'destroyed with its claim' : 'destroyed, with no undo'
       const notes = [
         ...(pin ? [`This overrules its pin ${pin}.`] : []),
-        ...(mayHandBack && facts.snapshots.length > 0 ? ['Its snapshots may go with it.'] : []),
         ...(step.do === 'wait' && step.why ? [step.why] : []),
       ]
       return [

@@ -9,6 +9,7 @@ import { PINS, type PinReason } from './model/pins.ts'
 import { hasRole, isLive, isTwin, standsForDeletedPv } from './model/role.ts'
 import { isInScope, isTerminating } from './model/scope.ts'
 import { PROVISIONER_FINALIZER } from './model/shapes.ts'
+import { objectionToHandBack } from './model/snapshots.ts'
 import { stateOf } from './model/state.ts'
 import { originalUid, volumeName } from './model/twins.ts'
 import type { Context, Facts, Pv } from './model/views.ts'
@@ -164,6 +165,8 @@ function nextStepInUse(facts: Facts, context: Context): TeardownStep {
       why: `Claim ${claims} waits for it. Run teardown again once that is bound, or gone.`,
     }
   }
+  const objection = objectionToHandBack(facts)
+  if (objection) return { do: 'fail', why: objection.message }
   const passing = waitForAnnouncedPv(pv, context) ?? waitForFullSync(pv, context)
   return passing
     ? { do: 'wait', why: passing.notice.message }

@@ -43,6 +43,11 @@ export const ADMISSION = {
   SwitchUnsafe: warning(
     (d: Details<'pv' | 'why'>) => `${d.pv} must stay Retain. Delete the PV instead: ${d.why}`,
   ),
+  SwitchLosesSnapshots: warning(
+    (d: Details<'pv' | 'snapshot'>) =>
+      `${d.pv} must stay Retain while it has snapshots, since Kubernetes would not wait for them, and they could be lost with the disk. One is VolumeSnapshotContent ${d.snapshot}. ` +
+      `Delete them, and try again. If this driver's snapshots outlive their volume, say so in the value driverTraits.`,
+  ),
   SwitchKept: warning(
     (d: Details<'pv' | 'annotation'>) =>
       `${d.pv} must stay Retain, because ${d.annotation} asks for its disk to stay. Another cluster may use it; if none does, remove that annotation first.`,
@@ -56,8 +61,8 @@ export const ADMISSION = {
       `${d.pv} points at the storage of ${d.other}, which is protected, and the policy ${d.policy} would destroy that. Give it the policy Retain.`,
   ),
   SwitchIgnored: warning(
-    (d: Details<'pv' | 'user'>) =>
-      `${d.pv} stays Retain, though ${d.user} switched it to Delete. To let that user have its way, add it to trustedUsers.`,
+    (d: Details<'pv' | 'user' | 'way'>) =>
+      `${d.pv} stays Retain, though ${d.user} switched it to Delete. ${d.way}`,
   ),
   SwitchDestroys: warning(
     ({ pv }: Details<'pv'>) =>

@@ -1,18 +1,22 @@
 // A disk waits for the snapshots that live on it. The CRD is a stand-in, and no snapshot controller runs.
 
 import t from 'tap'
-import { SNAPSHOTS } from '../../src/kube/resources.ts'
+import { PVS, SNAPSHOTS } from '../../src/kube/resources.ts'
 import { ANYTHING, customResource } from '../sandbox/controller.ts'
+import { succeeded } from '../sandbox/processes.ts'
+import { serviceAccount } from '../sandbox/users.ts'
 import { ours, unique, type Volume } from '../sandbox/volumes.ts'
 import { until } from '../sandbox/waiting.ts'
 import { goesWhenDeleted, isReclaimed } from './fates.ts'
-import { sample, sandboxFor, together } from './setup.ts'
+import { isManaged, policyOf, sample, sandboxFor, together } from './setup.ts'
 
 const sandbox = await sandboxFor(t, { faults: true })
 const { api, volumes, proxy, kubelet } = sandbox
-await sandbox.install({ sweeper: { watchTimeout: '2s' } })
+const MIGRATOR = serviceAccount('default', 'migrator')
+await sandbox.install({ sweeper: { watchTimeout: '2s' }, trustedUsers: [MIGRATOR] })
 
 const ABOUT_SNAPSHOTS = /volumesnapshotcontents/
+const migrator = await sandbox.grant(MIGRATOR)
 const AT_ONCE = ours({ 'reclaim-delay': '0s' })
 const EBS = 'ebs.csi.aws.com'
 
@@ -26,6 +30,15 @@ async function snapshotOf({ handle, created }: Volume) {
   }
   await api.create(SNAPSHOTS, { metadata: { name }, spec })
   return { name, delete: () => api.delete(SNAPSHOTS, { name }) }
+}
+
+/** Waits until the webhook's cache has, or no longer has, a snapshot of it. */
+function isKnownToHaveSnapshots({ name }: Volume, has = true) {
+  return until(`the webhook knows whether ${name} has snapshots`, async () => {
+    const asTool = ['--dry-run=server', '--as', MIGRATOR]
+    const { code, stderr } = await sandbox.kubectl('delete', 'pv', name, ...asTool)
+    return code === 0 && /snapshot nightly-/.test(stderr) === has
+  })
 }
 
 async function saysInTrash(volume: Volume, reason: string) {
@@ -86,6 +99,49 @@ await together(t, 'once the API has appeared', async t => {
     await volume.delete()
     t.match((await volume.event('SnapshotsRemain')).message, snapshot.name)
     t.ok(volume.hasData && (await volume.read()))
+    await snapshot.delete()
+    await isReclaimed(t, volume)
+  })
+
+  t.test('teardown hands a PV in use back only once its snapshots are gone', async t => {
+    const namespace = await volumes.namespace()
+    const [volume, control] = await Promise.all([1, 2].map(() => volumes.bound({ namespace })))
+    const snapshot = await snapshotOf(volume)
+    const teardown = () => sandbox.warden('teardown', '-n', namespace, '--yes')
+    t.match(await teardown(), { code: 1, stderr: new RegExp(`${volume.name} must stay .*${snapshot.name}`) })
+    t.same([policyOf(await volume.read()), policyOf(await control.read())], ['Retain', 'Delete'])
+
+    await isKnownToHaveSnapshots(volume)
+    await snapshot.delete()
+    await isKnownToHaveSnapshots(volume, false)
+    await succeeded(teardown())
+    await volume.deleteClaim()
+    await t.resolves(until('the disk goes with its claim', () => !volume.hasDisk))
+  })
+
+  t.test('no switch hands back a PV in use that has snapshots', async t => {
+    const [volume, control] = await Promise.all([volumes.bound(), volumes.bound()])
+    const snapshot = await snapshotOf(volume)
+    await isKnownToHaveSnapshots(volume)
+    const spec = { persistentVolumeReclaimPolicy: 'Delete' }
+    const optingOut = volume.patch({ metadata: { annotations: ours({ protect: 'false' }) }, spec })
+    await t.rejects(optingOut, { message: snapshot.name })
+    for (const { name } of [volume, control]) await migrator.patch(PVS, { name }, { spec })
+    t.match((await volume.event('SwitchIgnored')).message, snapshot.name)
+
+    await Promise.all([volume.release(), control.deleteClaim()])
+    await until('Kubernetes destroys the control', () => !control.hasDisk)
+    t.ok(volume.hasData && isManaged(await volume.read()))
+  })
+
+  t.test('a tombstone with no delay that is switched to Delete waits for its snapshots', async t => {
+    const volume = await volumes.tombstone()
+    await volume.annotate({ 'reclaim-delay': '0s' })
+    const snapshot = await snapshotOf(volume)
+    await isKnownToHaveSnapshots(volume)
+    t.equal(policyOf(await volume.setPolicy('Delete')), 'Retain')
+    await saysInTrash(volume, 'SnapshotsRemain')
+    t.ok(volume.hasData)
     await snapshot.delete()
     await isReclaimed(t, volume)
   })

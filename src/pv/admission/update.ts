@@ -13,6 +13,7 @@ import { problemsOn, unreadableSetting } from '../model/problems.ts'
 import { changedRecords, recordsPatch } from '../model/records.ts'
 import { hasRole, isLive, isManaged, isTwin, pinOn } from '../model/role.ts'
 import { isTerminating } from '../model/scope.ts'
+import { objectionToHandBack } from '../model/snapshots.ts'
 import type { Claim, Context, Facts, Pv } from '../model/views.ts'
 import { recordBriefly } from '../protect/recording.ts'
 import { askedDeadline, deadlineAhead, describeDeadline } from '../reclaim/deadline.ts'
@@ -113,16 +114,17 @@ export function admitSwitch(facts: Facts, user: string, context: Context): Updat
   const { pv, holders } = facts
   const { config } = context
   const isController = isServiceAccount(user)
-  const unsafe = reasonNotToSwitch(facts, context)
-  const isDone = !unsafe && isForTheTrash(facts, isController, context)
+  const mustStay = reasonNotToSwitch(facts, context)
+  const isDone = !mustStay && isForTheTrash(facts, isController, context)
   // The switch may be no more than what a manifest in Git has always said.
   const doubt = isDone ? pinOwed(facts, context) : undefined
   if (isDone && !doubt) return purge(facts, context)
+  const unsafe = mustStay ?? (isDone ? undefined : objectionToHandBack(facts))
   const unwise = config.trustedUsers.includes(user)
     ? undefined
     : objectionToSwitch(facts, isController, context)
-  const objection =
-    unsafe ?? (doubt && pinNotice(doubt, facts, context)) ?? (config.guard === 'deny' ? unwise : undefined)
+  const inDoubt = doubt && pinNotice(doubt, facts, context)
+  const objection = unsafe ?? inDoubt ?? (config.guard === 'deny' ? unwise : undefined)
 
   if (!objection) {
     const patch = recordBriefly('handed-back', pv, config, { 'switch-agreed': pv.resourceVersion })
@@ -135,7 +137,8 @@ export function admitSwitch(facts: Facts, user: string, context: Context): Updat
   if (!isController || 'hold' in pv.settings || (unsafe && (holders.length === 0 || optsItselfOut(pv)))) {
     return { refusal: objection }
   }
-  const overruled = notice('SwitchIgnored', { pv: pv.name, user })
+  const way = (unsafe ?? inDoubt)?.message ?? 'To let that user have its way, add it to trustedUsers.'
+  const overruled = notice('SwitchIgnored', { pv: pv.name, user, way })
   return { patch: STAYS_RETAIN, warnings: [overruled], overruled }
 }
 
@@ -145,15 +148,15 @@ function isForTheTrash(facts: Facts, isController: boolean, context: Context): b
     facts.pv.claimRef?.uid !== undefined &&
     !optsItselfOut(facts.pv) &&
     !claimInTheWay(facts, isController, context) &&
-    hasUndo(facts, context)
+    (hasUndo(facts, context) || facts.snapshots.length > 0)
   )
 }
 
 /** The sweeper deletes a tombstone that is purged. */
 function purge(facts: Facts, context: Context): Verdict {
-  const { pv } = facts
-
-  const when = describeDeadline(deadlineAhead(facts, context))
+  const { pv, snapshots } = facts
+  const deadline = describeDeadline(deadlineAhead(facts, context))
+  const when = snapshots.length > 0 ? 'once its snapshots are gone, and any delay has passed' : deadline
   return {
     patch: { ...recordsPatch(pv, { purged: pv.uid }), ...STAYS_RETAIN },
     warnings: [notice('SwitchTrashes', { pv: pv.name, when })],
@@ -164,12 +167,15 @@ function purge(facts: Facts, context: Context): Verdict {
 function reasonNotToSwitch(facts: Facts, context: Context): Notice | undefined {
   const { pv } = facts
   const unsafe = (why: string): Notice => notice('SwitchUnsafe', { pv: pv.name, why })
-  const stopped = waitForHold(pv) ?? (liveHolder(facts) || hasPin('guess', pv) ? undefined : waitForPin(pv, facts, context))
+  const stopped =
+    waitForHold(pv) ?? (liveHolder(facts) || hasPin('guess', pv) ? undefined : waitForPin(pv, facts, context))
   if (stopped) return stopped.notice
   const kept = reasonToKeep(facts, context)
   if (kept) return unsafe(kept.message)
   const doubt = pinOwed(facts, context)
-  if (doubt === 'Contained' || doubt === 'MaybeShared') return unsafe(pinNotice(doubt, facts, context).message)
+  if (doubt === 'Contained' || doubt === 'MaybeShared') {
+    return unsafe(pinNotice(doubt, facts, context).message)
+  }
   // Even a deleted sharer may still be in use, and Kubernetes would not wait for it.
   const other = facts.sharers.find(sharer => !hasRole(sharer.pv, 'retired'))?.pv.name
   if (other) return unsafe(notice('SharerWaits', { pv: pv.name, other }).message)

@@ -17,7 +17,9 @@ LABEL org.opencontainers.image.title=volume-warden org.opencontainers.image.lice
 COPY --from=build /build/dist/cli.js /app/cli.mjs
 COPY --from=build /build/LICENSE /build/dist/NOTICES /build/dist/sbom.cdx.json /usr/share/doc/volume-warden/
 USER 65532:65532
-# These keep the process small, and bring it back down after a burst of work. See docs/performance.md.
+# These keep the process small, and bring it back down after a burst of work. A smaller young generation, as under
+# --optimize-for-size, costs half as much processor time again. See docs/performance.md.
 ENV MALLOC_ARENA_MAX=1
-ENTRYPOINT ["node", "--optimize-for-size", "--no-maglev", "--expose-gc", "/app/cli.mjs"]
+ENV MALLOC_MMAP_THRESHOLD_=131072
+ENTRYPOINT ["node", "--min-semi-space-size=4", "--max-semi-space-size=4", "--heap-growing-percent=10", "--no-parallel-scavenge", "--no-maglev", "--expose-gc", "/app/cli.mjs"]
 CMD ["serve"]

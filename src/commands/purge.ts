@@ -11,7 +11,7 @@ import type { Invocation } from './invocation.ts'
 import { sideBySide } from './loops.ts'
 import { purgeVolume } from './purge-volume.ts'
 import { Purger } from './purger.ts'
-import { rehearseReclaim } from './rehearsal.ts'
+import { Rehearsals } from './rehearsal.ts'
 import { takeSurvey, type Survey } from './survey.ts'
 
 type PurgeOptions = Criteria & BatchOptions & { now?: boolean; check: boolean }
@@ -47,10 +47,11 @@ export async function purge(invocation: Invocation, names: string[], options: Pu
   const inUse = named ? 0 : chosen.filter(entry => entry.state === 'InUse').length
   if (inUse > 0) terminal.say(`skipped: ${inUse} in use.`)
 
+  const rehearsals = new Rehearsals(survey)
   await sideBySide(options.check ? due : [], async entry => {
     const { pv } = entry
     if (!pv || fateOf(gatherer.cached(pv), request, gatherer.context()).stays) return
-    await rehearseReclaim(pv, survey).catch((error: unknown) => {
+    await rehearsals.rehearse(pv).catch((error: unknown) => {
       batch.fail(entry, error)
       drop(entry)
     })

@@ -1,4 +1,4 @@
-// The writes of `purge`. The operator may have taken long over the plan, so each volume is read and judged again.
+// The writes of `purge`. The operator may have taken long over the plan, so each volume is judged again.
 
 import { setTimeout as sleep } from 'node:timers/promises'
 import { UserError } from '../errors.ts'
@@ -14,7 +14,7 @@ import { isSameDisk } from '../pv/model/storage/sameness.ts'
 import { twinNameOf, volumeName } from '../pv/model/twins.ts'
 import type { Pv } from '../pv/model/views.ts'
 import { afterPurge, fateOf, type Fate, type PurgeRequest } from '../pv/purge-fate.ts'
-import { nextPurgeStep } from '../pv/purge.ts'
+import { nextPurgeStep, type PurgeStep } from '../pv/purge.ts'
 import { AGAIN } from './loops.ts'
 import { follow, lastFailure, reread, type Survey } from './survey.ts'
 
@@ -25,6 +25,7 @@ const MOST_WRITES = 20
 interface Course {
   shown: Pv
   fate: Fate
+  turns: number
   tries: number
   /** Whether a write of ours has been stored. */
   begun: boolean
@@ -48,7 +49,7 @@ export class Purger {
   ) {}
 
   workOn(shown: Pv, fate: Fate): () => Promise<typeof AGAIN | void> {
-    const course: Course = { shown, fate, tries: 0, begun: false, lifted: new Set(), looks: 0 }
+    const course: Course = { shown, fate, turns: 0, tries: 0, begun: false, lifted: new Set(), looks: 0 }
     return async () => {
       if (!this.startedAt) this.startedAt = this.lastProgress = this.survey.api.now()
       try {
@@ -67,12 +68,11 @@ export class Purger {
   private async takeTurn(course: Course): Promise<typeof AGAIN | void> {
     const { api, gatherer } = this.survey
     const { shown, fate } = course
-    const pv = await follow(gatherer, shown)
+    const pv = course.turns++ === 0 && this.beginsWithWrite(shown) ? shown : await follow(gatherer, shown)
     if (!pv || hasRole(pv, 'retired') || (course.begun && hasRole(pv, 'unmanaged') && isTerminating(pv))) {
       return refuseIfBack(shown, this.survey)
     }
     const request = { ...this.request, named: this.request.named || course.begun }
-    const isToWrite = ({ do: act }: { do: string }): boolean => act === 'delete' || act === 'update'
     let facts = gatherer.cached(pv)
     let step = nextPurgeStep(facts, request, gatherer.context())
     if (isToWrite(step)) {
@@ -101,6 +101,12 @@ export class Purger {
     Object.assign(course, { begun: true, looks: 0 })
     this.lastProgress = api.now()
     return AGAIN
+  }
+
+  /** That write fails if the PV has changed, so it needs no read first. A deleted PV's twin may have changed alone. */
+  private beginsWithWrite(shown: Pv): boolean {
+    const { gatherer } = this.survey
+    return !isTerminating(shown) && isToWrite(nextPurgeStep(gatherer.cached(shown), this.request, gatherer.context()))
   }
 
   /** One PV that keeps the disk is enough, so the others on it are not read. */
@@ -134,6 +140,10 @@ export class Purger {
     }
     return sleep(Math.min(100 * 2 ** course.looks++, SECOND), AGAIN)
   }
+}
+
+function isToWrite(step: PurgeStep): boolean {
+  return step.do === 'delete' || step.do === 'update'
 }
 
 /** A pin that is new, or has come back, is someone's answer to this purge. Only a guess and its own doing are not. */

@@ -213,6 +213,20 @@ together(t, 'another policy', t => {
     t.equal((await volume.readTwin()).metadata.annotations['volume-warden.io/reclaim-delay'], undefined)
   })
 
+  t.test(
+    'refuses the switch in one class, and the dry runs of another class do not vouch for it',
+    async t => {
+      const free = await inParallel(range(10), 4, () => volumes.pv())
+      const volume = await underPolicy('UPDATE', RETAIN)
+      const all = [...free, volume]
+      await Promise.all(all.map(each => each.delete().then(() => each.trashed())))
+      const result = await purge(...all.map(({ name }) => name), '--now')
+      t.match(result, { code: 1, stderr: new RegExp(`${volume.name} is left alone, because a dry run`) })
+      await Promise.all(free.map(each => isReclaimed(t, each)))
+      t.ok(volume.hasData)
+    },
+  )
+
   const ONLY_THE_SWEEPER = { CREATE: [NOT_US], UPDATE: [`${NOT_US} || ${RETAIN}`, '--now'] }
   for (const [operation, [expression, ...flags]] of Object.entries(ONLY_THE_SWEEPER)) {
     t.test(`refuses only the sweeper's ${operation}, and purge fails, also when it is run again`, async t => {

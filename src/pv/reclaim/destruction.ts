@@ -68,6 +68,11 @@ export function rehearsalOfSwitch(pv: Pv, context: Context): MergePatch {
   return { metadata: { annotations, finalizers: isTwin(pv) ? metadata?.finalizers : undefined }, spec }
 }
 
+/** What other policies usually go by. Where the switch of one twin has passed a dry run, its kind needs no more. */
+export function kindOf({ driver, className, claimRef, labels }: Pv): string {
+  return JSON.stringify([driver, className, claimRef?.namespace, labels])
+}
+
 /** Provisioners outside CSI strip it at once or never, so there it would prove nothing. */
 export function usesProvisionerFinalizer({ driver, source }: Pv, config: Config): boolean {
   return config.provisionerFinalizerFor.get(driver) ?? (source !== 'other' && config.provisionerFinalizer)

@@ -84,34 +84,31 @@ function show(what: string, costs: Cost[], native?: Cost[], limit?: number) {
 export async function trash(sandbox: Sandbox, startCluster: StartCluster) {
   const plain = await besidePlainCluster(sandbox, startCluster)
   const purge = () => succeeded(sandbox.warden('purge', '-n', 'default', '--now', '--yes'))
+  const writesAlone = async (count: number) => {
+    const all = await tombstones(plain, count, [FINALIZER])
+    const endDelays = () => inParallel(all, 32, volume => volume.annotateTwin({ 'reclaim-delay': '0s' }))
+    return withBareSweeper(plain, true, () => throughTrash(plain, all, endDelays))
+  }
   const sides = (count: number) => ({
     before: () => round(plain, count, switchToDelete),
     ours: async () => throughTrash(sandbox, await tombstones(sandbox, count), purge),
     after: () => round(plain, count, switchToDelete),
+    bare: () => writesAlone(count),
   })
   await inTurns(1, sides(WARM_UP))
-  const { before, ours, after } = await inTurns(TURNS, sides(COUNT))
+  const { before, ours, after, bare } = await inTurns(TURNS, sides(COUNT))
   const native = [...before, ...after]
 
-  const all = await tombstones(plain, COUNT, [FINALIZER])
-  const endDelays = () => inParallel(all, 32, volume => volume.annotateTwin({ 'reclaim-delay': '0s' }))
-  const bare = await withBareSweeper(plain, true, () => throughTrash(plain, all, endDelays))
-
   show(`Native Delete of ${COUNT}`, native)
-  show(
-    `${COUNT} into the trash`,
-    ours.map(({ entering }) => entering),
-    native,
-    3,
-  )
-  show('Its writes alone', [bare.entering], native)
-  show(
-    'purge --now of them',
-    ours.map(({ purging }) => purging),
-    native,
-    4,
-  )
-  show('Its writes alone', [bare.purging], native)
+  const phases = [
+    ['entering', `${COUNT} into the trash`, 3],
+    ['purging', 'purge --now of them', 4],
+  ] as const
+  for (const [phase, what, limit] of phases) {
+    const costsIn = (turns: typeof ours) => turns.map(turn => turn[phase])
+    show(what, costsIn(ours), native, limit)
+    show('Its writes alone', costsIn(bare), native)
+  }
 }
 
 export async function reclaim(sandbox: Sandbox, startCluster: StartCluster) {
@@ -120,15 +117,15 @@ export async function reclaim(sandbox: Sandbox, startCluster: StartCluster) {
     before: () => round(plain, count, switchToDelete),
     ours: () => round(sandbox, count, deletePv),
     after: () => round(plain, count, switchToDelete),
+    bare: () => withBareSweeper(plain, false, () => round(plain, count, deletePv, [FINALIZER])),
   })
   await inTurns(1, sides(WARM_UP))
-  const { before, ours, after } = await inTurns(TURNS, sides(COUNT))
+  const { before, ours, after, bare } = await inTurns(TURNS, sides(COUNT))
   const native = [...before, ...after]
-  const bare = await withBareSweeper(plain, false, () => round(plain, COUNT, deletePv, [FINALIZER]))
 
   show(`Native Delete of ${COUNT}`, native)
   show(`Reclaiming ${COUNT} with no delay`, ours, native, 4)
-  show('Its writes alone', [bare], native)
+  show('Its writes alone', bare, native)
 }
 
 /** Until the request has been answered and the PV is gone, which is when kubectl returns. */

@@ -34,7 +34,7 @@ import {
   slimClaim,
 } from '../pv/model/read-surroundings.ts'
 import type { PersistentVolume, PersistentVolumeClaim } from '../pv/model/shapes.ts'
-import { diskKey, storageKeys } from '../pv/model/storage/identity.ts'
+import { storageKeys } from '../pv/model/storage/identity.ts'
 import type {
   Attachment,
   Claim,
@@ -44,6 +44,7 @@ import type {
   Snapshot,
   StorageClass,
 } from '../pv/model/views.ts'
+import { WholePvs } from './whole-pvs.ts'
 
 /** In the index of claims, where no PV can have this name. */
 export const PROVISIONING = '(provisioning)'
@@ -53,9 +54,9 @@ export function keptKey(namespace: string): string {
   return `(kept) ${namespace}`
 }
 
-/** By the `diskKey` of their volume. */
+/** By the storage that they were taken of. */
 export function snapshotSource(): Source<Snapshot> & { store: Store<Snapshot> } {
-  const store = new Store<Snapshot>(({ volumeHandle }) => [diskKey(volumeHandle) || undefined])
+  const store = new Store<Snapshot>(({ of }) => storageKeys(of))
   return { resource: SNAPSHOTS, store, read: readSnapshot, optional: true }
 }
 
@@ -67,6 +68,7 @@ export class Caches {
     pv.records.parked,
     pv.claimRef && pv.phase !== 'Bound' ? keptKey(pv.claimRef.namespace) : undefined,
   ])
+  readonly wholePvs = new WholePvs()
   /** By the PV that they name. */
   readonly claims = new Store<Claim>(claim => [claim.provisioning ? PROVISIONING : claim.volumeName])
   readonly attachments = new Store<Attachment>(attachment => [attachment.pv])
@@ -101,8 +103,13 @@ export class Caches {
     this.pvSource = {
       resource: PVS,
       store: this.pvs,
-      read: (pv: PersistentVolume) => (whole ? readPv(pv, config) : slimPv(readPv(pv, config))),
+      read: (object: PersistentVolume) => {
+        const pv = readPv(object, config)
+        this.wholePvs.saw(pv, object)
+        return whole ? pv : slimPv(pv)
+      },
     }
+    this.pvs.subscribe((now, before) => before && now?.uid !== before.uid && this.wholePvs.forget(before))
     this.surroundingSources = [
       {
         resource: CLAIMS,

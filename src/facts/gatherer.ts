@@ -13,7 +13,7 @@ import { isSwitchedTwin, isTwin, standsForDeletedPv } from '../pv/model/role.ts'
 import { isTerminating } from '../pv/model/scope.ts'
 import type { PersistentVolume, PersistentVolumeClaim, StorageClassObject } from '../pv/model/shapes.ts'
 import { livesOn, mayCarrySnapshots } from '../pv/model/snapshots.ts'
-import { diskKey, overlaps, sharerKeys } from '../pv/model/storage/identity.ts'
+import { overlaps, sharerKeys } from '../pv/model/storage/identity.ts'
 import { volumeName } from '../pv/model/twins.ts'
 import type {
   Claim,
@@ -88,11 +88,11 @@ export class Gatherer {
    * Reads what surrounds the PV, and each sharer that is leaving too, as the API server has it now. Returns
    * what joins that to the PVs that the cache holds at the moment of asking.
    */
-  async confirm(pv: Pv): Promise<(latest: Pv) => Facts> {
+  async confirm(pv: Pv, { toHandBack = false } = {}): Promise<(latest: Pv) => Facts> {
     const concerned = [pv, ...this.sharersOf(pv).filter(other => isTerminating(other) || isTwin(other))]
     const distinct = [...new Map(concerned.map(each => [whereabouts(each), each]))]
     const risksSnapshots =
-      (standsForDeletedPv(pv) || endOfOrder(pv) !== undefined) &&
+      (toHandBack || standsForDeletedPv(pv) || endOfOrder(pv) !== undefined) &&
       concerned.some(each => mayCarrySnapshots(each, this.config))
     const [snapshots, ...places] = await Promise.all([
       risksSnapshots ? this.evidence.snapshots() : undefined,
@@ -141,6 +141,7 @@ export class Gatherer {
   ): Situation {
     const { claims, namespaces, classes, attachments, deleteFailures } = this.caches
     const name = this.nameInUse(pv)
+    const located = this.located(pv)
     const local: Store<Claim> = confirmed?.claims ?? claims
     const namesake = pv.claimRef && local.get(keyOf(pv.claimRef))
     const elsewhere = confirmed
@@ -148,13 +149,13 @@ export class Gatherer {
       : []
     const suspects = new Set([...local.lookup(name), ...elsewhere, ...(namesake ? [namesake] : [])])
     return {
-      pv: this.located(pv),
+      pv: located,
       holders: [...suspects].filter(claim => holds(claim, pv, name)),
       namesake,
       namespace: confirmed ? confirmed.namespace : pv.claimRef && namespaces.get(pv.claimRef.namespace),
       storageClass: confirmed ? confirmed.storageClass : classes.get(pv.className),
       attachments: (confirmed?.attachments ?? attachments).lookup(name),
-      snapshots: snapshots.lookup(diskKey(pv.handle)).filter(each => livesOn(each, pv, this.config)),
+      snapshots: snapshots.lookupAny(sharerKeys(located)).filter(each => livesOn(each, located, this.config)),
       deleteFailure: deleteFailures.lookup(pv.uid).toSorted((a, b) => b.time - a.time)[0],
     }
   }

@@ -23,6 +23,7 @@ import type { Step, Write } from '../pv/model/steps.ts'
 import { replacementFor, savedInto, twinFor } from '../pv/model/twin-object.ts'
 import type { Claim, Facts, Pv } from '../pv/model/views.ts'
 import { deletionTime } from '../pv/reclaim/deadline.ts'
+import { kindOf } from '../pv/reclaim/destruction.ts'
 import { traitsOf, type Notice, type Reason } from '../reasons.ts'
 
 export interface SweeperParts {
@@ -131,7 +132,7 @@ export class PvWriter {
   private async createTwin(facts: Facts): Promise<void> {
     const { api, gatherer } = this.parts
     // Kubernetes takes its own finalizer off a deleted PV just now. A twin is harmless, so any version will do.
-    const object = await api.find<PersistentVolume>(PVS, facts.pv)
+    const object = await this.objectOf(facts.pv)
     if (object?.metadata.uid !== facts.pv.uid) return
     const original = { object, situation: { ...facts, pv: readPv(object, gatherer.config) } }
     // The cache has no labels, and this is the last time that we read them.
@@ -153,17 +154,22 @@ export class PvWriter {
     }
   }
 
-  /** The cache holds only what the rules read, and the twin needs the rest, of the very version that was judged. */
+  /** What is saved must be the very version that was judged. */
   private async handOver(twin: Pv, patch: MergePatch, situation: Facts): Promise<void> {
-    const object = await this.parts.api.find<PersistentVolume>(PVS, situation.pv)
+    const object = await this.objectOf(situation.pv)
     if (object?.metadata.resourceVersion !== situation.pv.resourceVersion) return
     await this.update(twin, savedInto(twin, { object, situation }, this.parts.gatherer.context(), patch))
+  }
+
+  private async objectOf(pv: Pv): Promise<PersistentVolume | undefined> {
+    const { api, gatherer } = this.parts
+    return gatherer.caches.wholePvs.get(pv) ?? api.find<PersistentVolume>(PVS, pv)
   }
 
   /** Another policy may refuse the switch, and after the commit it would be too late to restore. */
   private async rehearse(twin: Pv, patch: MergePatch): Promise<void> {
     const { api } = this.parts
-    const kind = JSON.stringify([twin.driver, twin.className, twin.claimRef?.namespace, twin.labels])
+    const kind = kindOf(twin)
     if (this.recent(this.rehearsed, kind) !== undefined) return
     await api.patch(PVS, twin, patch, { dryRun: true }).catch(refusedTwin)
     this.remember(this.rehearsed, kind)

@@ -6,7 +6,7 @@ import type { Store } from '../kube/store.ts'
 import { announcementsOn } from '../pv/model/announcements.ts'
 import { isTwin } from '../pv/model/role.ts'
 import { isTerminating } from '../pv/model/scope.ts'
-import { diskKey } from '../pv/model/storage/identity.ts'
+import { sharerKeys } from '../pv/model/storage/identity.ts'
 import { originalUid } from '../pv/model/twins.ts'
 import type { Pv } from '../pv/model/views.ts'
 
@@ -59,8 +59,8 @@ export function triggerPvs(gatherer: Gatherer, enqueue: Enqueue): Unsubscribe[] 
   return [
     onEither(pvs, touch),
     onEither(attachments, attachment => touchNamed(attachment.pv)),
-    onEither(snapshots, ({ volumeHandle }) => {
-      for (const pv of pvs.lookup(diskKey(volumeHandle))) touch(pv)
+    onEither(snapshots, ({ of }) => {
+      for (const pv of pvs.lookupAny(sharerKeys(of))) touch(pv)
     }),
     onEither(claims, claim => {
       touchNamed(claim.volumeName)

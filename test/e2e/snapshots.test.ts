@@ -174,10 +174,38 @@ await t.test('a directory waits for the snapshots of one inside it', async t => 
   await saysInTrash(inner, 'SnapshotsRemain')
   await inner.endDelay()
   await outer.endDelay()
-  await saysInTrash(outer, 'SharerWaits')
+  await saysInTrash(outer, 'SnapshotsRemain')
   t.ok(outer.hasData && inner.hasData)
   await snapshot.delete()
   await isReclaimed(t, outer)
+})
+
+await t.test(
+  'a share waits for a snapshot that was taken under the handle of a PV that has gone',
+  async t => {
+    const [driver, share] = ['file.csi.azure.com', unique('share')]
+    const first = await volumes.pv({ driver, handle: `group#account#${share}##pvc-1` })
+    const last = await volumes.pv({ driver, handle: `group#account#${share}##pvc-2`, annotations: AT_ONCE })
+    const snapshot = await snapshotOf(first)
+    await sandbox.sweep()
+    await first.delete()
+    await first.event('DiskShared')
+    await first.gone()
+    await last.delete()
+    t.match((await saysInTrash(last, 'SnapshotsRemain')).message, snapshot.name)
+    t.ok(last.hasData)
+    await snapshot.delete()
+    await isReclaimed(t, last)
+  },
+)
+
+await t.test('a snapshot that the watch has yet to show stops a hand-back', async t => {
+  const volume = await volumes.bound()
+  t.teardown(proxy.lagWatches(ABOUT_SNAPSHOTS))
+  const snapshot = await snapshotOf(volume)
+  const spec = { persistentVolumeReclaimPolicy: 'Delete' }
+  const optingOut = volume.patch({ metadata: { annotations: ours({ protect: 'false' }) }, spec })
+  await t.rejects(optingOut, { message: snapshot.name })
 })
 
 await t.test('a snapshot that the watch has yet to show stops the commit', async t => {

@@ -3,6 +3,7 @@ import { readClaim } from '../../src/pv/model/read-surroundings.ts'
 import { asAnnotations } from '../../src/pv/model/records.ts'
 import { twinFor } from '../../src/pv/model/twin-object.ts'
 import { PvReconciler } from '../../src/sweeper/pv-reconciler.ts'
+import { range } from '../sandbox/waiting.ts'
 import { clusterInMemory, factsOf, NOW, tombstone, viewOf } from './fixtures.ts'
 
 const time = (offset: number) => new Date(NOW + offset).toISOString()
@@ -72,4 +73,32 @@ t.test('a twin is not retired for a purge that was taken back while the claims w
   await new PvReconciler(parts).reconcile(purged.metadata.name, pause => pause)
   t.ok(caches.pvs.get(twin.name), 'the race ran')
   t.equal(writes, 0)
+})
+
+t.test('a deleted PV is read again only if there was no room to keep it whole', async t => {
+  const { gatherer, api } = clusterInMemory()
+  const { caches } = gatherer
+  const deleted = (name: string, note = '') =>
+    tombstone({
+      metadata: { name, uid: name, deletionTimestamp: time(0), annotations: { note } },
+      spec: { csi: { volumeHandle: name } },
+    })
+  const watch = (object: any) => caches.pvs.set(caches.pvSource.read(object as never))
+  const parts: any = { api, gatherer }
+  async function readsToMakeTwinOf(object: any) {
+    let [reads, twin]: any = [0]
+    watch(object)
+    api.find = async () => (reads++, object)
+    api.create = async (_, made) => (twin = made)
+    await new PvReconciler(parts).reconcile(object.metadata.name, pause => pause)
+    t.equal(twin.metadata.annotations.note, object.metadata.annotations.note)
+    return reads
+  }
+
+  const large = (name: string) => deleted(name, 'x'.repeat(250_000))
+  t.equal(await readsToMakeTwinOf(deleted('small', 'a note that no rule reads')), 0)
+  for (const n of range(20)) watch(large(`crowd-${n}`))
+  t.equal(await readsToMakeTwinOf(large('late')), 1)
+  caches.pvs.delete('crowd-0')
+  t.equal(await readsToMakeTwinOf(large('later')), 0, 'one that has gone makes room')
 })

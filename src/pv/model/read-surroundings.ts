@@ -16,7 +16,7 @@ import type {
   VolumeAttachment,
   VolumeSnapshotContent,
 } from './shapes.ts'
-import { placeParameters } from './storage/identity.ts'
+import { placeParameters, storageOf } from './storage/identity.ts'
 import type { Attachment, Claim, DeleteFailure, Namespace, Snapshot, StorageClass } from './views.ts'
 
 /** The provisioner's own order of preference. */
@@ -113,7 +113,9 @@ export function readAttachment({ metadata, spec }: VolumeAttachment): Attachment
 }
 
 export function readSnapshot({ metadata, spec }: VolumeSnapshotContent): Snapshot {
-  return { name: metadata.name ?? '', volumeHandle: spec?.source?.volumeHandle ?? '' }
+  const volumeHandle = spec?.source?.volumeHandle
+  const csi = volumeHandle ? { driver: spec.driver, volumeHandle } : undefined
+  return { name: metadata.name ?? '', of: storageOf({ csi }, true) }
 }
 
 export function readDeleteFailure(event: EventObject): DeleteFailure {

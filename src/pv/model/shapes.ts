@@ -12,7 +12,9 @@ export type PersistentVolume = Served<Omit<k8s.V1PersistentVolume, 'spec'>> & {
 export type PersistentVolumeClaim = Served<k8s.V1PersistentVolumeClaim> & { spec: ClaimSpec }
 export type StorageClassObject = Served<k8s.V1StorageClass>
 export type VolumeAttachment = Served<k8s.V1VolumeAttachment>
-export type VolumeSnapshotContent = KubeObject & { spec?: { source?: { volumeHandle?: string } } }
+export type VolumeSnapshotContent = KubeObject & {
+  spec?: { driver?: string; source?: { volumeHandle?: string } }
+}
 export type EventObject = Served<k8s.CoreV1Event>
 
 export const PROVISIONED_BY = 'pv.kubernetes.io/provisioned-by'

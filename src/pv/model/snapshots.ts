@@ -3,7 +3,7 @@
 import type { Config } from '../../config.ts'
 import { notice, type Notice } from '../../reasons.ts'
 import { driverTraitsOf } from './drivers.ts'
-import { mayNameOneDisk } from './storage/identity.ts'
+import { mayCover } from './storage/identity.ts'
 import type { Pv, Situation, Snapshot } from './views.ts'
 
 export function mayCarrySnapshots(pv: Pv, config: Config): boolean {
@@ -11,7 +11,7 @@ export function mayCarrySnapshots(pv: Pv, config: Config): boolean {
 }
 
 export function livesOn(snapshot: Snapshot, pv: Pv, config: Config): boolean {
-  return mayNameOneDisk(snapshot.volumeHandle, pv.handle) && mayCarrySnapshots(pv, config)
+  return mayCover(pv, snapshot.of) && mayCarrySnapshots(pv, config)
 }
 
 /** Kubernetes does not wait for snapshots, so a PV that has any stays ours. */

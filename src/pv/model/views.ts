@@ -106,8 +106,8 @@ export interface Attachment {
 /** A VolumeSnapshotContent. */
 export interface Snapshot {
   name: string
-  /** '' for one that was imported, which does not say what it was taken of. */
-  volumeHandle: string
+  /** The volume that it was taken of. One that was imported does not say, and has no handle here. */
+  of: Storage
 }
 
 /** A provisioner's report that DeleteVolume failed. */

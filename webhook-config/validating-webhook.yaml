@@ -34,6 +34,7 @@ webhooks:
         scope: Cluster
     failurePolicy: Ignore
     matchConditions:
+      # A Retain PV with no finalizer may be about to get one.
       - name: managed
         expression: |-
           !(request.userInfo.username in ['system:serviceaccount:volume-warden:volume-warden', 'system:serviceaccount:volume-warden:volume-warden-cleanup'])
@@ -41,8 +42,9 @@ webhooks:
             : (oldObject.metadata.?annotations[?'pv.kubernetes.io/provisioned-by'].orValue('') != '' && oldObject.metadata.?annotations[?'pv.kubernetes.io/migrated-to'].orValue({"kubernetes.io/aws-ebs":"ebs.csi.aws.com","kubernetes.io/azure-disk":"disk.csi.azure.com","kubernetes.io/azure-file":"file.csi.azure.com","kubernetes.io/cinder":"cinder.csi.openstack.org","kubernetes.io/gce-pd":"pd.csi.storage.gke.io","kubernetes.io/portworx-volume":"pxd.portworx.com","kubernetes.io/vsphere-volume":"csi.vsphere.vmware.com"}
               [?oldObject.metadata.?annotations[?'pv.kubernetes.io/provisioned-by'].orValue('')].orValue('')) != ''))
           && oldObject.metadata.?annotations[?'volume-warden.io/clone-of'].orValue('') == ''
-          && oldObject.metadata.?finalizers.orValue([]).exists(key, key == 'pv-reaper.lhns.de/reclaim-on-delete'
-            || key == oldObject.metadata.?annotations[?'volume-warden.io/finalizer'].orValue(''))
+          && (oldObject.spec.persistentVolumeReclaimPolicy == 'Retain'
+            || oldObject.metadata.?finalizers.orValue([]).exists(key, key == 'pv-reaper.lhns.de/reclaim-on-delete'
+              || key == oldObject.metadata.?annotations[?'volume-warden.io/finalizer'].orValue('')))
   # A new PV that is not ours may still point at storage that we are about to destroy.
   - name: update.persistentvolumes.volume-warden.io
     admissionReviewVersions: [v1]

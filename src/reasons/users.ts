@@ -73,6 +73,10 @@ export const ADMISSION = {
     (d: Details<'pv' | 'when'>) =>
       `${d.pv} goes to the trash, and its disk will be destroyed ${d.when}. Until then this undoes it: volume-warden undelete ${d.pv}`,
   ),
+  NotYetManaged: warning(
+    ({ pv }: Details<'pv'>) =>
+      `${pv} is about to be managed, and deleting it before then would leave its disk behind. Try again in a moment. If the disk is to stay: ${annotate(pv, 'keep-disk=true')}`,
+  ),
   OptOutIgnored: warning(
     ({ pv }: Details<'pv'>) =>
       `${pv} is already deleted, so opting out changes nothing. To keep the disk: ${annotate(pv, 'keep-disk=true')}`,

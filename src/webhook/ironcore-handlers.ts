@@ -3,7 +3,7 @@
 import { messageOf } from '../errors.ts'
 import type { Gatherer } from '../facts/gatherer.ts'
 import { capRefusal } from '../facts/kept.ts'
-import { cachedVolumeFacts } from '../facts/volumes.ts'
+import { cachedVolumeFacts, freshVolumeFacts } from '../facts/volumes.ts'
 import { patched } from '../formats/merge-patch.ts'
 import type { KubeObject } from '../formats/wire.ts'
 import {
@@ -151,6 +151,7 @@ export async function mutateVolume(
 export async function validateVolume(
   { operation, oldObject, userInfo, options }: AdmissionRequest<VolumeObject>,
   gatherer: Gatherer,
+  api: Api,
 ): Promise<Verdict> {
   if (operation !== 'DELETE' || !oldObject || !gatherer.config.ironcoreEnabled) return {}
   const volume = readVolume(oldObject)
@@ -159,8 +160,10 @@ export async function validateVolume(
   if (refusal || !volume.ephemeral || !(isKnown || isBareDelete(options))) return { refusal }
   const judge = async (): Promise<Verdict> => {
     const home = await homeOf(oldObject, gatherer)
-    const facts = factsIn(home, volume, gatherer)
-    return isKnown ? admitCollection(facts, home) : admitBareDelete(facts, home, gatherer.context().now)
+    if (isKnown) return admitCollection(factsIn(home, volume, gatherer), home)
+    const { errors, ...facts } = await freshVolumeFacts(volume, gatherer, api)
+    if (errors.length > 0) throw errors[0]
+    return admitBareDelete(facts, home, gatherer.context().now)
   }
   // The collector tries again.
   return orRefuse(judge())

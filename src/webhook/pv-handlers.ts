@@ -12,7 +12,7 @@ import type { Api } from '../kube/api.ts'
 import type { Recorder } from '../kube/events.ts'
 import { actionOf, actionOfCreate } from '../pv/admission/actions.ts'
 import { admitCreate, isOursToAdmit } from '../pv/admission/create.ts'
-import { admitDelete } from '../pv/admission/delete.ts'
+import { admitDelete, objectionToEarlyDelete } from '../pv/admission/delete.ts'
 import {
   changesWhatIsTrue,
   isManifest,
@@ -77,11 +77,10 @@ export class PvHandlers {
     const { config } = this.parts.gatherer
     const before = oldObject && readPv(oldObject, config)
     if (operation === 'CREATE' && object) return orRefuse(this.judgeStranger(readPv(object, config), request))
-    if (operation === 'DELETE' && before && isManaged(before)) {
-      const verdict = await orRefuse(this.judgeDelete(before, request))
-      return audited(verdict, notice('PvDeleted', { pv: before.name }), before)
-    }
-    return {}
+    if (operation !== 'DELETE' || !before) return {}
+    if (!isManaged(before)) return isOursToAdmit(before) ? orRefuse(this.judgeEarlyDelete(before)) : {}
+    const verdict = await orRefuse(this.judgeDelete(before, request))
+    return audited(verdict, notice('PvDeleted', { pv: before.name }), before)
   }
 
   private async judgeStranger(pv: Pv, request: Request): Promise<Verdict> {
@@ -189,7 +188,7 @@ export class PvHandlers {
     // Most are turned down for their claim, which needs no list.
     let verdict = admitSwitch(await gatherer.fresh(pv), user, gatherer.context())
     if (!verdict.refusal && !verdict.overruled) {
-      const [, factsOf] = await Promise.all([this.listPvs(), gatherer.confirm(pv)])
+      const [, factsOf] = await Promise.all([this.listPvs(), gatherer.confirm(pv, { toHandBack: true })])
       verdict = admitSwitch(factsOf(pv), user, gatherer.context())
     }
     if (verdict.overruled && !dryRun) await this.reporter.report(pv, verdict.overruled)
@@ -203,6 +202,12 @@ export class PvHandlers {
     const isPlainTombstone = pv.phase === 'Released' && cached.holders.length === 0
     const trusted = isPlainTombstone && [pvs, claims, namespaces, classes].every(store => store.loaded)
     return admitDelete(trusted ? cached : await gatherer.fresh(pv), gatherer.context(), userInfo?.username)
+  }
+
+  private async judgeEarlyDelete(pv: Pv): Promise<Verdict> {
+    const { gatherer } = this.parts
+    await this.awaitPvs()
+    return { refusal: objectionToEarlyDelete(await gatherer.liveOnMiss(pv), gatherer.context()) }
   }
 
   private async listPvs(): Promise<void> {

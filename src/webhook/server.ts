@@ -72,7 +72,7 @@ export class Webhook {
     )
     this.route<MachineObject>('/mutate/machines', 'Machine', request => mutateMachine(request, gatherer, api))
     this.route<VolumeObject>('/mutate/volumes', 'Volume', request => mutateVolume(request, gatherer, api))
-    this.route<VolumeObject>('/validate/volumes', 'Volume', request => validateVolume(request, gatherer))
+    this.route<VolumeObject>('/validate/volumes', 'Volume', request => validateVolume(request, gatherer, api))
     this.route('/validate/namespaces', 'Namespace', request => validateNamespace(request, gatherer, api))
     // Until `anchor` has set their path, the history's entries have none.
     for (const path of ['/', hearingPath(':password')]) this.listen(path)

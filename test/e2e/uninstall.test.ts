@@ -1,13 +1,14 @@
 import { once } from 'node:events'
 import { createServer, type AddressInfo } from 'node:net'
 import t, { type Test } from 'tap'
-import { DEPLOYMENTS, MUTATING_WEBHOOKS, PVS, SECRETS } from '../../src/kube/resources.ts'
+import { ignore } from '../../src/kube/api.ts'
+import { DEPLOYMENTS, LEASES, MUTATING_WEBHOOKS, PVS, SECRETS } from '../../src/kube/resources.ts'
 import { ISSUERS, secretData } from '../sandbox/cert-manager.ts'
 import { issue } from '../sandbox/pki.ts'
 import { succeeded } from '../sandbox/processes.ts'
 import { HELM_3 } from '../sandbox/programs.ts'
 import { CHART, FINALIZER, INSTALL } from '../sandbox/sandbox.ts'
-import { DRIVER, type Volume } from '../sandbox/volumes.ts'
+import { DRIVER, unique, type Volume } from '../sandbox/volumes.ts'
 import { until } from '../sandbox/waiting.ts'
 import { goesThroughTrash, goesWhenDeleted, isReclaimed } from './fates.ts'
 import { isManaged, policyOf, sandboxFor } from './setup.ts'
@@ -124,7 +125,21 @@ t.test('Helm 4 installs, upgrades and uninstalls', async t => {
 
 t.test('so does Helm 3, and its install manages the PVs that the last one left', async t => {
   sandbox.helmVersion = HELM_3
-  await sandbox.install({ adopt: 'none' })
+  const holdLease = () => api.patch(LEASES, INSTALL, { spec: { holderIdentity: unique('elsewhere') } })
+  await api.create(LEASES, { metadata: INSTALL }).catch(ignore(409))
+  await holdLease()
+  const installing = sandbox.install({ adopt: 'none' })
+  const tryDelete = (...flags: string[]) => sandbox.kubectl('delete', 'pv', left.tombstone.name, ...flags)
+  await until('the webhook answers', () =>
+    holdLease().then(async () => (await tryDelete('--dry-run=server')).code),
+  )
+  t.match(
+    await tryDelete(),
+    { code: 1, stderr: /about to be managed/ },
+    'no delete slips in before the first sweep',
+  )
+  await sandbox.freeLease()
+  await installing
   await Promise.all(Object.values(left).map(volume => volume.becomes('is managed again', isManaged)))
   await goesWhenDeleted(t, left.tombstone)
   await upgradeAndUninstall(t)

@@ -65,7 +65,8 @@ export class ApiServer {
 
   async delete(actor: Actor, plural: string, key: string, preconditions?: object) {
     const oldObject = this.cluster.existing(plural, key, preconditions)
-    if (plural === PVS && isInScope(oldObject) && hasFinalizer(oldObject)) {
+    const isRetained = oldObject.spec?.persistentVolumeReclaimPolicy === 'Retain'
+    if (plural === PVS && isInScope(oldObject) && (isRetained || hasFinalizer(oldObject))) {
       await this.ask('validate', { operation: 'DELETE', oldObject })
     }
     return this.cluster.delete(actor, plural, key, preconditions)

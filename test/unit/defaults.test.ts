@@ -5,8 +5,8 @@ import { DAY, HOUR, MINUTE, SECOND } from '../../src/formats/time.ts'
 import { ServerClock } from '../../src/kube/clock.ts'
 import { admitClaim, claimDeletionNotice } from '../../src/pv/admission/claims.ts'
 import { admitCreate } from '../../src/pv/admission/create.ts'
-import { admitDelete } from '../../src/pv/admission/delete.ts'
-import { admitSwitch } from '../../src/pv/admission/update.ts'
+import { admitDelete, objectionToEarlyDelete } from '../../src/pv/admission/delete.ts'
+import { admitRetain, admitSwitch } from '../../src/pv/admission/update.ts'
 import { objectionToPolicy } from '../../src/pv/model/keeping.ts'
 import { readClaim } from '../../src/pv/model/read-surroundings.ts'
 import { mergePatch } from '../model/cluster.ts'
@@ -141,4 +141,21 @@ t.test('a Delete PV that was on the disk first, or is decided late, ends as Reta
 t.test('no undo is promised for a PV that an older sweeper may still reclaim at once', async t => {
   const older = tombstone({ metadata: { annotations: { 'records.volume-warden.io/format': '2' } } })
   t.match(admitDelete(factsOf(older), contextWith()).refusal?.message, 'Try again')
+})
+
+t.test('a PV that is about to be managed cannot be deleted first, unless its disk is to stay', async t => {
+  const objection = (marks: object, flags = {}, changes = {}) => {
+    const pv = mergePatch(marked(marks, { metadata: { finalizers: [] } }), changes)
+    return objectionToEarlyDelete(factsOf(pv), contextWith(flags))?.reason
+  }
+  t.equal(objection({}), 'NotYetManaged', 'one that is older than the install')
+  t.equal(objection({ decision: 'protected', 'decided-for': 'claim-uid' }, { adopt: 'none' }), 'NotYetManaged')
+  t.equal(objection({}, { adopt: 'none' }), undefined)
+  for (const marks of [{ protect: 'false' }, { 'keep-disk': 'true' }, { cluster: 'another' }]) {
+    t.equal(objection(marks), undefined, JSON.stringify(marks))
+  }
+  t.equal(objection({}, {}, DELETED), undefined)
+
+  const older = tombstone({ metadata: { finalizers: [] } })
+  t.equal(objection({}, {}, admitRetain(factsOf(older), contextWith()).patch), undefined, 'one just set to Retain')
 })

@@ -10,11 +10,13 @@ webhooks:
     {{- include "warden.webhook" (dict "root" . "verb" "validate" "resource" "persistentvolumes" "operations" "DELETE") | nindent 4 }}
     failurePolicy: Ignore
     matchConditions:
+      # A Retain PV with no finalizer may be about to get one.
       - name: managed
         expression: |-
           {{- include "warden.cel.notUs" . | nindent 10 }}
           && {{ include "warden.cel.inScope" $old | indent 10 | trim }}
-          && {{ include "warden.cel.hasFinalizer" $old | indent 10 | trim }}
+          && (oldObject.spec.persistentVolumeReclaimPolicy == 'Retain'
+            || {{ include "warden.cel.hasFinalizer" $old | indent 12 | trim }})
   # A new PV that is not ours may still point at storage that we are about to destroy.
   - name: update.persistentvolumes.volume-warden.io
     {{- include "warden.webhook" (dict "root" . "verb" "validate" "resource" "persistentvolumes" "operations" "CREATE" "sideEffects" "NoneOnDryRun") | nindent 4 }}

@@ -1,4 +1,4 @@
-// The verdict on deleting a managed PV.
+// The verdict on deleting a PV that is managed, or about to be.
 
 import { formatTime, NEVER } from '../../formats/time.ts'
 import { keyOf } from '../../formats/wire.ts'
@@ -11,8 +11,9 @@ import { isTerminating } from '../model/scope.ts'
 import { APPLY_SET, type Tool } from '../model/tracking.ts'
 import { isTwinOf } from '../model/twins.ts'
 import type { Context, Facts } from '../model/views.ts'
+import { decide } from '../protect/decision.ts'
 import { deadlineAhead, usesTrash } from '../reclaim/deadline.ts'
-import { pinOnceDeleted } from '../reclaim/pinning.ts'
+import { hasPin, pinOnceDeleted } from '../reclaim/pinning.ts'
 import { waitForHold } from '../reclaim/waits.ts'
 import { isServiceAccount } from './update.ts'
 
@@ -48,6 +49,15 @@ export function admitDelete(facts: Facts, context: Context, user: string = ''): 
     ? notice('PruneInUse', { ...details, tool, way: NO_PRUNING[tool] })
     : notice('DeleteInUse', details)
   return context.config.guard === 'warn' ? { warnings: [objection, outcome] } : { refusal: objection }
+}
+
+/** Just after an install the sweeper has yet to give it our finalizer, so it would go and leave its disk unlisted. */
+export function objectionToEarlyDelete(facts: Facts, context: Context): Notice | undefined {
+  const { pv } = facts
+  const isAwaited = !isTerminating(pv) && pv.policy === 'Retain' && decide(facts, context.config) === 'protected'
+  // A tool that sets Retain and then deletes the PV means just that, and would stop at a refusal.
+  const isToStay = hasPin('guess', pv) || reasonToKeep(facts, context)
+  return isAwaited && !isToStay ? notice('NotYetManaged', { pv: pv.name }) : undefined
 }
 
 /** What becomes of the disk if this PV is deleted now. */

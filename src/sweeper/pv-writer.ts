@@ -16,6 +16,7 @@ import type { Recorder } from '../kube/events.ts'
 import { CLAIMS, PVS } from '../kube/resources.ts'
 import { subjectOf } from '../pv/model/audit.ts'
 import { readPv } from '../pv/model/read-pv.ts'
+import { needsRegistering } from '../pv/model/registration.ts'
 import { isTwin } from '../pv/model/role.ts'
 import { RESTORED_AT, RESTORED_FROM } from '../pv/model/settings.ts'
 import type { PersistentVolume } from '../pv/model/shapes.ts'
@@ -161,9 +162,11 @@ export class PvWriter {
     await this.update(twin, savedInto(twin, { object, situation }, this.parts.gatherer.context(), patch))
   }
 
+  /** The watch may not show an undelete yet, and the removal of a stray twin would unregister the disk again. */
   private async objectOf(pv: Pv): Promise<PersistentVolume | undefined> {
     const { api, gatherer } = this.parts
-    return gatherer.caches.wholePvs.get(pv) ?? api.find<PersistentVolume>(PVS, pv)
+    const seen = needsRegistering(pv, gatherer.config) ? undefined : gatherer.caches.wholePvs.get(pv)
+    return seen ?? api.find<PersistentVolume>(PVS, pv)
   }
 
   /** Another policy may refuse the switch, and after the commit it would be too late to restore. */

@@ -102,3 +102,26 @@ t.test('a deleted PV is read again only if there was no room to keep it whole', 
   caches.pvs.delete('crowd-0')
   t.equal(await readsToMakeTwinOf(large('later')), 0, 'one that has gone makes room')
 })
+
+t.test('a lagging watch makes no twin of a vSphere PV that has been undeleted', async t => {
+  const driver = 'csi.vsphere.vmware.com'
+  const deleted = tombstone({
+    metadata: {
+      deletionTimestamp: time(0),
+      annotations: { 'pv.kubernetes.io/provisioned-by': driver, 'volume-warden.io/reclaim-delay': '0s' },
+    },
+    spec: { csi: { driver } },
+  })
+  async function twinsMadeBeside(stored: object) {
+    const { gatherer, api } = clusterInMemory()
+    const { caches } = gatherer
+    let twins = 0
+    caches.pvs.set(caches.pvSource.read(deleted))
+    api.find = async () => stored as any
+    api.create = async (): Promise<any> => ++twins
+    await new PvReconciler({ api, gatherer } as any).reconcile('pv-1', pause => pause)
+    return twins
+  }
+  t.equal(await twinsMadeBeside(deleted), 1, 'the twin was due')
+  t.equal(await twinsMadeBeside(tombstone({ metadata: { uid: 'successor' }, spec: { csi: { driver } } })), 0)
+})

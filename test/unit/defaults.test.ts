@@ -149,7 +149,10 @@ t.test('a PV that is about to be managed cannot be deleted first, unless its dis
     return objectionToEarlyDelete(factsOf(pv), contextWith(flags))?.reason
   }
   t.equal(objection({}), 'NotYetManaged', 'one that is older than the install')
-  t.equal(objection({ decision: 'protected', 'decided-for': 'claim-uid' }, { adopt: 'none' }), 'NotYetManaged')
+  t.equal(
+    objection({ decision: 'protected', 'decided-for': 'claim-uid' }, { adopt: 'none' }),
+    'NotYetManaged',
+  )
   t.equal(objection({}, { adopt: 'none' }), undefined)
   for (const marks of [{ protect: 'false' }, { 'keep-disk': 'true' }, { cluster: 'another' }]) {
     t.equal(objection(marks), undefined, JSON.stringify(marks))
@@ -157,5 +160,26 @@ t.test('a PV that is about to be managed cannot be deleted first, unless its dis
   t.equal(objection({}, {}, DELETED), undefined)
 
   const older = tombstone({ metadata: { finalizers: [] } })
-  t.equal(objection({}, {}, admitRetain(factsOf(older), contextWith()).patch), undefined, 'one just set to Retain')
+  t.equal(
+    objection({}, {}, admitRetain(factsOf(older), contextWith()).patch),
+    undefined,
+    'one just set to Retain',
+  )
+})
+
+t.test("snapshots do not make a controller's switch an error, or an Event ask for them in vain", async t => {
+  const tool = 'system:serviceaccount:default:tool'
+  const snapshots = [{ name: 'nightly' }]
+  const reserved = factsOf(tombstone({ spec: { claimRef: { uid: null } } }), { snapshots })
+  const inUse = factsOf(tombstone({ status: { phase: 'Bound' } }), {
+    snapshots,
+    holders: [claim('claim-uid')],
+  })
+  for (const facts of [reserved, inUse]) {
+    const told = (flags = {}) => admitSwitch(facts, tool, contextWith(flags)).overruled?.message
+    t.match(told(), 'add it to trustedUsers')
+    t.match(told({ trustedUsers: tool }), 'nightly')
+    t.match(told({ guard: 'warn' }), 'nightly')
+    t.match(admitSwitch(facts, 'someone', contextWith()).refusal?.message, 'nightly')
+  }
 })

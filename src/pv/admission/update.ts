@@ -119,12 +119,12 @@ export function admitSwitch(facts: Facts, user: string, context: Context): Updat
   // The switch may be no more than what a manifest in Git has always said.
   const doubt = isDone ? pinOwed(facts, context) : undefined
   if (isDone && !doubt) return purge(facts, context)
-  const unsafe = mustStay ?? (isDone ? undefined : objectionToHandBack(facts))
+  const unsafe = mustStay ?? (doubt && pinNotice(doubt, facts, context))
   const unwise = config.trustedUsers.includes(user)
     ? undefined
     : objectionToSwitch(facts, isController, context)
-  const inDoubt = doubt && pinNotice(doubt, facts, context)
-  const objection = unsafe ?? inDoubt ?? (config.guard === 'deny' ? unwise : undefined)
+  const denied = config.guard === 'deny' ? unwise : undefined
+  const objection = unsafe ?? objectionToHandBack(facts) ?? denied
 
   if (!objection) {
     const patch = recordBriefly('handed-back', pv, config, { 'switch-agreed': pv.resourceVersion })
@@ -134,10 +134,10 @@ export function admitSwitch(facts: Facts, user: string, context: Context): Updat
     }
   }
   // A refusal is for a person. A controller sees only an error, and stops.
-  if (!isController || 'hold' in pv.settings || (unsafe && (holders.length === 0 || optsItselfOut(pv)))) {
+  if (!isController || 'hold' in pv.settings || optsItselfOut(pv) || (mustStay && holders.length === 0)) {
     return { refusal: objection }
   }
-  const way = (unsafe ?? inDoubt)?.message ?? 'To let that user have its way, add it to trustedUsers.'
+  const way = denied && !unsafe ? 'To let that user have its way, add it to trustedUsers.' : objection.message
   const overruled = notice('SwitchIgnored', { pv: pv.name, user, way })
   return { patch: STAYS_RETAIN, warnings: [overruled], overruled }
 }

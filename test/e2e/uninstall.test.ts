@@ -131,7 +131,7 @@ t.test('so does Helm 3, and its install manages the PVs that the last one left',
   const installing = sandbox.install({ adopt: 'none' })
   const tryDelete = (...flags: string[]) => sandbox.kubectl('delete', 'pv', left.tombstone.name, ...flags)
   await until('the webhook answers', () =>
-    holdLease().then(async () => (await tryDelete('--dry-run=server')).code),
+    holdLease().then(async () => (await tryDelete('--dry-run=server')).stderr.includes('about to be')),
   )
   t.match(
     await tryDelete(),

@@ -159,6 +159,12 @@ t.test('a PV that is about to be managed cannot be deleted first, unless its dis
   }
   t.equal(objection({}, {}, DELETED), undefined)
 
+  const pending = { decision: 'pending', 'decided-for': 'claim-uid', 'original-policy': 'Retain' }
+  const fromOutage = marked(pending, { metadata: { finalizers: [] }, status: { phase: 'Bound' } })
+  const holders = [{ uid: 'claim-uid', settings: {}, mistakes: [] }]
+  const unjudged = objectionToEarlyDelete(factsOf(fromOutage, { holders }), contextWith())
+  t.equal(unjudged?.reason, 'NotYetManaged', 'one whose origin the sweeper has yet to judge')
+
   const older = tombstone({ metadata: { finalizers: [] } })
   t.equal(
     objection({}, {}, admitRetain(factsOf(older), contextWith()).patch),

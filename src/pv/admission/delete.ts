@@ -6,7 +6,9 @@ import { notice, type Notice } from '../../reasons.ts'
 import type { Verdict } from '../../verdict.ts'
 import { holdsBriefly, liveHolder } from '../model/holders.ts'
 import { keepRequest, reasonToKeep } from '../model/keeping.ts'
+import { originRecords } from '../model/origin.ts'
 import { unreadableSetting } from '../model/problems.ts'
+import { withRecords } from '../model/records.ts'
 import { isTerminating } from '../model/scope.ts'
 import { APPLY_SET, type Tool } from '../model/tracking.ts'
 import { isTwinOf } from '../model/twins.ts'
@@ -54,9 +56,11 @@ export function admitDelete(facts: Facts, context: Context, user: string = ''): 
 /** Just after an install the sweeper has yet to give it our finalizer, so it would go and leave its disk unlisted. */
 export function objectionToEarlyDelete(facts: Facts, context: Context): Notice | undefined {
   const { pv } = facts
-  const isAwaited = !isTerminating(pv) && pv.policy === 'Retain' && decide(facts, context.config) === 'protected'
+  const isAwaited =
+    !isTerminating(pv) && pv.policy === 'Retain' && decide(facts, context.config) === 'protected'
+  const judged = withRecords(facts, originRecords(facts, context))
   // A tool that sets Retain and then deletes the PV means just that, and would stop at a refusal.
-  const isToStay = hasPin('guess', pv) || reasonToKeep(facts, context)
+  const isToStay = hasPin('guess', pv) || reasonToKeep(judged, context)
   return isAwaited && !isToStay ? notice('NotYetManaged', { pv: pv.name }) : undefined
 }
 

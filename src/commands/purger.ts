@@ -106,7 +106,10 @@ export class Purger {
   /** That write fails if the PV has changed, so it needs no read first. A deleted PV's twin may have changed alone. */
   private beginsWithWrite(shown: Pv): boolean {
     const { gatherer } = this.survey
-    return !isTerminating(shown) && isToWrite(nextPurgeStep(gatherer.cached(shown), this.request, gatherer.context()))
+    return (
+      !isTerminating(shown) &&
+      isToWrite(nextPurgeStep(gatherer.cached(shown), this.request, gatherer.context()))
+    )
   }
 
   /** One PV that keeps the disk is enough, so the others on it are not read. */

@@ -42,7 +42,7 @@ webhooks:
             : (oldObject.metadata.?annotations[?'pv.kubernetes.io/provisioned-by'].orValue('') != '' && oldObject.metadata.?annotations[?'pv.kubernetes.io/migrated-to'].orValue({"kubernetes.io/aws-ebs":"ebs.csi.aws.com","kubernetes.io/azure-disk":"disk.csi.azure.com","kubernetes.io/azure-file":"file.csi.azure.com","kubernetes.io/cinder":"cinder.csi.openstack.org","kubernetes.io/gce-pd":"pd.csi.storage.gke.io","kubernetes.io/portworx-volume":"pxd.portworx.com","kubernetes.io/vsphere-volume":"csi.vsphere.vmware.com"}
               [?oldObject.metadata.?annotations[?'pv.kubernetes.io/provisioned-by'].orValue('')].orValue('')) != ''))
           && oldObject.metadata.?annotations[?'volume-warden.io/clone-of'].orValue('') == ''
-          && (oldObject.spec.persistentVolumeReclaimPolicy == 'Retain'
+          && ((oldObject.spec.persistentVolumeReclaimPolicy == 'Retain' && !has(oldObject.metadata.deletionTimestamp))
             || oldObject.metadata.?finalizers.orValue([]).exists(key, key == 'pv-reaper.lhns.de/reclaim-on-delete'
               || key == oldObject.metadata.?annotations[?'volume-warden.io/finalizer'].orValue('')))
   # A new PV that is not ours may still point at storage that we are about to destroy.

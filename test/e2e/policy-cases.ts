@@ -80,6 +80,7 @@ export const KINDS: Record<string, Kind> = {
     is: [finalizers('example.com/old'), set({ finalizer: 'example.com/old' })],
   },
   'opted out': { is: [finalizers(), policy('Delete')] },
+  'not yet managed': { is: [finalizers()] },
   'Delete, with our finalizer': { is: [policy('Delete')] },
   bare: { is: [{ metadata: { annotations: null, finalizers: null }, spec: { claimRef: null } }] },
   static: { is: [madeBy(null)] },

@@ -186,7 +186,8 @@ function routeNeeded(outcome: Outcome, config: Config) {
     return (isOurs && changesWhatWeRead(outcome)) || switchesOurSource ? 'mutate' : undefined
   }
   if (refusal !== undefined) return undefined
-  if (operation === 'DELETE') return isManaged(pv) ? 'validate' : undefined
+  const mayBeAwaited = isInScope(pv) && pv.policy === 'Retain' && !isTerminating(pv)
+  if (operation === 'DELETE') return isManaged(pv) || mayBeAwaited ? 'validate' : undefined
   if (isTwin(pv)) return undefined
   // The user is a service account, as a provisioner is.
   return after.metadata.annotations?.[PROVISIONED_BY] && !pv.ofOurDriver ? IF_UP : 'validate'

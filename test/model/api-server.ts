@@ -65,7 +65,8 @@ export class ApiServer {
 
   async delete(actor: Actor, plural: string, key: string, preconditions?: object) {
     const oldObject = this.cluster.existing(plural, key, preconditions)
-    const isRetained = oldObject.spec?.persistentVolumeReclaimPolicy === 'Retain'
+    const isRetained =
+      oldObject.spec?.persistentVolumeReclaimPolicy === 'Retain' && !oldObject.metadata.deletionTimestamp
     if (plural === PVS && isInScope(oldObject) && (isRetained || hasFinalizer(oldObject))) {
       await this.ask('validate', { operation: 'DELETE', oldObject })
     }

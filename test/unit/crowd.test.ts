@@ -45,7 +45,7 @@ t.test("a sharer's facts follow the caches", async t => {
   t.same(twin().attachments, [])
   attachments.set({ name: 'attachment', pv: 'b', node: 'node-1' })
   t.equal(twin().attachments.length, 1)
-  snapshots.set({ name: 'nightly', volumeHandle: pv.handle })
+  snapshots.set({ name: 'nightly', of: pv })
   t.equal(twin().snapshots.length, 1)
   pvs.set(pvNamed('b'))
   t.same(twin().attachments, [], 'the attachment goes with the name')

@@ -15,7 +15,7 @@ webhooks:
         expression: |-
           {{- include "warden.cel.notUs" . | nindent 10 }}
           && {{ include "warden.cel.inScope" $old | indent 10 | trim }}
-          && (oldObject.spec.persistentVolumeReclaimPolicy == 'Retain'
+          && ((oldObject.spec.persistentVolumeReclaimPolicy == 'Retain' && !has(oldObject.metadata.deletionTimestamp))
             || {{ include "warden.cel.hasFinalizer" $old | indent 12 | trim }})
   # A new PV that is not ours may still point at storage that we are about to destroy.
   - name: update.persistentvolumes.volume-warden.io

@@ -5,8 +5,8 @@ import { UserError } from '../errors.ts'
 import { formatDuration, SECOND } from '../formats/time.ts'
 import { isStale } from '../kube/api.ts'
 import { PVS } from '../kube/resources.ts'
-import { keeperAmong } from '../pv/model/keeping.ts'
-import { describePin, PINS, type PinReason } from '../pv/model/pins.ts'
+import { keeperAmong, pinNotice } from '../pv/model/keeping.ts'
+import { PINS, type PinReason } from '../pv/model/pins.ts'
 import { hasRole } from '../pv/model/role.ts'
 import { isTerminating } from '../pv/model/scope.ts'
 import { stateOf } from '../pv/model/state.ts'
@@ -92,7 +92,7 @@ export class Purger {
     const lifts = step.do === 'update' ? step.lifts : undefined
     if (lifts && !mayLift(lifts, course)) {
       throw new UserError(
-        `${name} has been pinned${course.lifted.has(lifts) ? ' again' : ''} meanwhile. ${describePin(lifts, name).message}`,
+        `${name} has been pinned${course.lifted.has(lifts) ? ' again' : ''} meanwhile. ${pinNotice(lifts, facts, gatherer.context()).message}`,
       )
     }
     if (++course.tries > MOST_WRITES) throw new Error('it keeps changing')

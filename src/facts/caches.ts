@@ -105,8 +105,9 @@ export class Caches {
       store: this.pvs,
       read: (object: PersistentVolume) => {
         const pv = readPv(object, config)
+        if (whole) return pv
         this.wholePvs.saw(pv, object)
-        return whole ? pv : slimPv(pv)
+        return slimPv(pv)
       },
     }
     this.pvs.subscribe((now, before) => before && now?.uid !== before.uid && this.wholePvs.forget(before))

@@ -68,9 +68,11 @@ together(t, 'storage that overlaps', t => {
 
   t.test('two tombstones on one directory both expire', async t => {
     const name = await volumes.storageClass({ driver: NFS, parameters: { subDir: unique('shared') } })
-    const options = { storageClass: name, annotations: ours({ 'expire-after': '1s' }) }
+    const options = { storageClass: name }
     const both = [await volumes.bound(options), await volumes.bound(options)]
     await Promise.all(both.map(volume => volume.release()))
+    // An expiry that was in force before the release would need no notice.
+    await Promise.all(both.map(volume => volume.annotate({ 'expire-after': '1s' })))
     await Promise.all(both.map(volume => volume.event('ExpiryNotice')))
     const noticeEnds = { metadata: { annotations: ours({ 'expiry-not-before': '2020-01-01T00:00:00Z' }) } }
     const us = sandbox.apiAs(serviceAccount(INSTALL.namespace, INSTALL.name))
